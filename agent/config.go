@@ -1,0 +1,46 @@
+package agent
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/muster/muster/internal/host"
+)
+
+// Config describes one agent. Each field matches the flag of the same name,
+// and its zero value selects that flag's default. The zero Config is a trial.
+type Config struct {
+	Name      string
+	Bind      string
+	Advertise string
+	Join      []string
+	Expect    int
+	DataDir   string
+
+	Socket      string
+	SocketGroup string
+
+	// Keys are the gossip keys, 16, 24 or 32 bytes each. The first one seals.
+	Keys     [][]byte
+	Insecure bool
+	Cluster  string
+
+	Tags map[string]string
+	Zone string
+	// Priority orders candidates at an election. Nil means 1; 0 never leads.
+	Priority    *int
+	NoVote      bool
+	LeaveOnStop bool
+	Check       string
+
+	FailAfter  time.Duration
+	StallAfter time.Duration
+	Lease      time.Duration
+
+	// Logger receives the agent's log. Nil discards it.
+	Logger *slog.Logger
+
+	// Host replaces the machine's sockets, clock and disk. Its type is
+	// internal: it is there for muster's own test network.
+	Host *host.Host
+}

@@ -1,0 +1,35 @@
+package api
+
+import "time"
+
+// EventType says which fields of an Event are set.
+type EventType string
+
+// The types of event. A reader should skip those it does not know.
+const (
+	// EventSnapshot sets Members and Leader. It opens every stream, and comes
+	// again when the reader has fallen behind.
+	EventSnapshot EventType = "snapshot"
+	// EventMember sets Member: it appeared or restarted, or its status,
+	// address, role or tags changed.
+	EventMember EventType = "member"
+	// EventReady sets Member: its readiness changed.
+	EventReady EventType = "ready"
+	// EventForget sets Member: it is no longer listed.
+	EventForget EventType = "forget"
+	// EventLeader sets Leader.
+	EventLeader EventType = "leader"
+	// EventVoter sets Message: a step in the upkeep of the voters.
+	EventVoter EventType = "voter"
+)
+
+// Event is one line of GET /v1/watch.
+type Event struct {
+	Seq     uint64    `json:"seq"`
+	Time    time.Time `json:"time"`
+	Type    EventType `json:"type"`
+	Members []Member  `json:"members,omitempty"`
+	Member  *Member   `json:"member,omitempty"`
+	Leader  *Leader   `json:"leader,omitempty"`
+	Message string    `json:"message,omitempty"`
+}

@@ -1,0 +1,18 @@
+package api
+
+// Error is the body of every failed request.
+type Error struct {
+	// Error says what happened and what to do.
+	Error string `json:"error"`
+}
+
+// JoinRequest is the body of POST /v1/join.
+type JoinRequest struct {
+	// Addrs are addresses or DNS names, each with an optional port.
+	Addrs []string `json:"addrs"`
+}
+
+// Done is the answer to a change that succeeded or had already been made.
+type Done struct {
+	Message string `json:"message"`
+}

@@ -1,0 +1,3 @@
+module github.com/muster/muster/tools
+
+go 1.26.8
