@@ -1,0 +1,169 @@
+// Package client talks to the muster agent on this host.
+//
+// A call waits for as long as its context allows. It fails with an error that
+// matches [ErrUnreachable] when the agent gave no answer, and with a
+// [*RefusedError] when the answer was no.
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sockpath"
+)
+
+// maxErrorBody bounds what is read of a refusal.
+const maxErrorBody = 64 << 10
+
+// Client is safe for concurrent use. It connects when it is first used, and
+// again after the agent restarts.
+type Client struct {
+	dial      func(context.Context) (net.Conn, error)
+	sockets   []string // Empty with a Dialer.
+	transport *http.Transport
+	closed    context.Context
+	close     context.CancelFunc
+}
+
+// Option changes how New finds the agent.
+type Option func(*Client) error
+
+// Socket names the agent's Unix socket.
+func Socket(path string) Option {
+	return func(c *Client) error {
+		if path == "" {
+			return errors.New("the socket path is empty")
+		}
+		c.sockets, c.dial = []string{path}, c.dialSocket
+		return nil
+	}
+}
+
+// Dialer makes the client open its connections with dial.
+func Dialer(dial func(ctx context.Context) (net.Conn, error)) Option {
+	return func(c *Client) error {
+		if dial == nil {
+			return errors.New("the dialer is nil")
+		}
+		c.sockets, c.dial = nil, dial
+		return nil
+	}
+}
+
+// New returns a client. With no options it uses the socket named by
+// MUSTER_SOCKET, or else the first of the default paths that answers.
+func New(opts ...Option) (*Client, error) {
+	c := &Client{sockets: sockpath.Candidates()}
+	c.dial = c.dialSocket
+	if path := os.Getenv("MUSTER_SOCKET"); path != "" {
+		c.sockets = []string{path}
+	}
+	for _, opt := range opts {
+		if err := opt(c); err != nil {
+			return nil, err
+		}
+	}
+	c.closed, c.close = context.WithCancel(context.Background())
+	c.transport = &http.Transport{
+		DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return c.dial(ctx) },
+		DisableCompression: true,
+	}
+	return c, nil
+}
+
+// Close ends every call and stream in progress, and makes later ones fail
+// with [net.ErrClosed].
+func (c *Client) Close() error {
+	c.close()
+	c.transport.CloseIdleConnections()
+	return nil
+}
+
+func (c *Client) dialSocket(ctx context.Context) (net.Conn, error) {
+	var worst error
+	for _, path := range c.sockets {
+		err := sockpath.CheckDir(path)
+		if err == nil {
+			var conn net.Conn
+			if conn, err = new(net.Dialer).DialContext(ctx, "unix", path); err == nil {
+				return conn, nil
+			}
+		}
+		// A socket that is there and fails says more than one that is missing.
+		if worst == nil || errors.Is(worst, os.ErrNotExist) {
+			worst = &socketError{path: path, tried: c.sockets, err: err}
+		}
+	}
+	return nil, worst
+}
+
+// bind returns a context that also ends when the client is closed.
+func (c *Client) bind(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(c.closed, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// open sends a request and returns the body of a successful answer.
+func (c *Client) open(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
+	if c.closed.Err() != nil {
+		return nil, net.ErrClosed
+	}
+	req, err := http.NewRequestWithContext(ctx, method, "http://muster"+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	// Every route is safe to repeat. This lets net/http try again when a kept
+	// connection turns out to belong to an agent that has since restarted.
+	req.Header["Idempotency-Key"] = nil
+	resp, err := c.transport.RoundTrip(req)
+	if err != nil {
+		return nil, c.noAnswer(ctx, err)
+	}
+	if resp.StatusCode == http.StatusOK {
+		return resp.Body, nil
+	}
+	defer resp.Body.Close()
+	var refusal api.Error
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxErrorBody)).Decode(&refusal); err != nil || refusal.Error == "" {
+		return nil, c.noAnswer(ctx, fmt.Errorf("the answer %q is not an agent's", resp.Status))
+	}
+	return nil, &RefusedError{StatusCode: resp.StatusCode, Message: refusal.Error}
+}
+
+func call[Answer any](ctx context.Context, c *Client, method, path string, body []byte) (Answer, error) {
+	ctx, release := c.bind(ctx)
+	defer release()
+	var answer, none Answer
+	r, err := c.open(ctx, method, path, body)
+	if err != nil {
+		return none, err
+	}
+	defer r.Close()
+	data, err := io.ReadAll(r)
+	if err == nil {
+		err = json.Unmarshal(data, &answer)
+	}
+	if err != nil {
+		return none, c.noAnswer(ctx, err)
+	}
+	return answer, nil
+}
+
+func send[Answer, Request any](ctx context.Context, c *Client, method, path string, req Request) (Answer, error) {
+	body, err := json.Marshal(req)
+	if err != nil {
+		var none Answer
+		return none, err
+	}
+	return call[Answer](ctx, c, method, path, body)
+}

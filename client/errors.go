@@ -1,0 +1,81 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+)
+
+// ErrUnreachable matches the error of a call that got no answer: there is no
+// agent, it went away, or the context's deadline passed first. A change may
+// have been made all the same.
+var ErrUnreachable = errors.New("the agent cannot be reached")
+
+// RefusedError is an agent's answer to a request that it will not carry out.
+type RefusedError struct {
+	// StatusCode is the HTTP status, such as 404 for an unknown member.
+	StatusCode int
+	// Message says what happened and what to do.
+	Message string
+}
+
+func (e *RefusedError) Error() string { return e.Message }
+
+type unreachableError struct {
+	message string
+	cause   error
+}
+
+func (e *unreachableError) Error() string   { return e.message }
+func (e *unreachableError) Unwrap() []error { return []error{ErrUnreachable, e.cause} }
+
+// noAnswer words the failure of a request that the agent did not answer.
+func (c *Client) noAnswer(ctx context.Context, err error) error {
+	agent := "the agent"
+	if len(c.sockets) == 1 {
+		agent += " at " + c.sockets[0]
+	}
+	var socket *socketError
+	switch {
+	case c.closed.Err() != nil:
+		return net.ErrClosed
+	case errors.Is(ctx.Err(), context.Canceled):
+		return ctx.Err()
+	case ctx.Err() != nil:
+		return &unreachableError{agent + " did not answer in time; check whether it is paused or overloaded", ctx.Err()}
+	case errors.As(err, &socket):
+		return &unreachableError{socket.Error(), err}
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+		return &unreachableError{agent + " closed the connection; see its log for whether it stopped", err}
+	}
+	return &unreachableError{fmt.Sprintf("cannot talk to %s: %v", agent, err), err}
+}
+
+// socketError is a failure to connect to path, the most telling of those tried.
+type socketError struct {
+	path  string
+	tried []string
+	err   error
+}
+
+func (e *socketError) Unwrap() error { return e.err }
+
+func (e *socketError) Error() string {
+	const start = `start one with "muster agent", or name its socket with --socket or MUSTER_SOCKET`
+	switch {
+	case errors.Is(e.err, os.ErrNotExist):
+		return fmt.Sprintf("no agent at %s; %s", strings.Join(e.tried, " or "), start)
+	case errors.Is(e.err, syscall.ECONNREFUSED):
+		return fmt.Sprintf("no agent is listening at %s; %s", e.path, start)
+	case errors.Is(e.err, os.ErrPermission):
+		return fmt.Sprintf("no permission to use %s; run as the agent's user, or join the group given to its --socket-group", e.path)
+	case errors.Is(e.err, syscall.EINVAL):
+		return fmt.Sprintf("%s is too long for a socket path; name the agent's socket by a shorter one", e.path)
+	}
+	return fmt.Sprintf("cannot connect to the agent at %s: %v", e.path, e.err)
+}

@@ -1,0 +1,40 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/muster/muster/api"
+)
+
+// Readiness lists the holds that keep this member from being ready.
+func (c *Client) Readiness(ctx context.Context) (api.Readiness, error) {
+	return call[api.Readiness](ctx, c, http.MethodGet, "/v1/ready", nil)
+}
+
+// SetHold makes this member not ready until ClearHold, or until the agent
+// restarts. It replaces an earlier hold.
+func (c *Client) SetHold(ctx context.Context, hold api.Hold) (api.Readiness, error) {
+	return send[api.Readiness](ctx, c, http.MethodPut, "/v1/ready/hold", hold)
+}
+
+// ClearHold undoes SetHold and forgets the readiness leases that have expired.
+func (c *Client) ClearHold(ctx context.Context) (api.Readiness, error) {
+	return call[api.Readiness](ctx, c, http.MethodDelete, "/v1/ready/hold", nil)
+}
+
+// RenewReadyLease starts or renews the named lease. If ttl passes with no
+// renewal, this member is not ready until the next. Zero selects 5 seconds.
+func (c *Client) RenewReadyLease(ctx context.Context, name string, ttl time.Duration) (api.Readiness, error) {
+	lease := api.ReadyLease{TTLMS: ttl.Milliseconds()}
+	if ttl != 0 && lease.TTLMS == 0 {
+		lease.TTLMS = 1 // Too short, and not to be taken for the default.
+	}
+	return send[api.Readiness](ctx, c, http.MethodPut, "/v1/ready/leases/"+segment(name), lease)
+}
+
+// DropReadyLease forgets the named lease, so that readiness no longer depends on it.
+func (c *Client) DropReadyLease(ctx context.Context, name string) (api.Readiness, error) {
+	return call[api.Readiness](ctx, c, http.MethodDelete, "/v1/ready/leases/"+segment(name), nil)
+}
