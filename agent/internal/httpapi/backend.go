@@ -20,6 +20,4 @@ type Backend interface {
 
 	Init(ctx context.Context) (api.Done, error)
 	Join(ctx context.Context, addrs []string) (api.Done, error)
-	// SetHold makes this member not ready. An empty reason makes it ready.
-	SetHold(reason, message string)
 }

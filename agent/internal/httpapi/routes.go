@@ -1,0 +1,116 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/agent/internal/readiness"
+	"github.com/muster/muster/api"
+)
+
+type handler struct {
+	agent Backend
+	ready *readiness.Keeper
+	log   *slog.Logger
+}
+
+func newHandler(b Backend, ready *readiness.Keeper, log *slog.Logger) http.Handler {
+	h := &handler{agent: b, ready: ready, log: log}
+	mux := http.NewServeMux()
+	for path, route := range map[string]methods{
+		"/healthz":                {"GET": h.healthz},
+		"/readyz":                 {"GET": h.readyz},
+		"/v1/members":             {"GET": h.members},
+		"/v1/members/{name}":      {"GET": h.member},
+		"/v1/leader":              {"GET": h.leader},
+		"/v1/leader/self":         {"GET": h.leaderSelf},
+		"/v1/leader/history":      {"GET": h.leaderHistory},
+		"/v1/status":              {"GET": h.status},
+		"/v1/watch":               {"GET": h.watch},
+		"/v1/ready":               {"GET": h.readiness},
+		"/v1/ready/hold":          {"PUT": h.setHold, "DELETE": h.clearHold},
+		"/v1/ready/leases/{name}": {"PUT": h.renewLease, "DELETE": h.dropLease},
+		"/v1/init":                {"POST": h.ownerOnly(h.init)},
+		"/v1/join":                {"POST": h.ownerOnly(h.join)},
+	} {
+		mux.Handle(path, route)
+	}
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		refuse(w, http.StatusNotFound, fmt.Sprintf("no route %.100q; check the path, and that the agent is as new as its client", r.URL.Path))
+	})
+	return mux
+}
+
+// methods is one route. ServeMux could match methods itself, but would word
+// its refusals as plain text.
+type methods map[string]http.HandlerFunc
+
+func (m methods) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	method := r.Method
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	if serve, ok := m[method]; ok {
+		serve(w, r)
+		return
+	}
+	allowed := slices.Sorted(maps.Keys(m))
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	refuse(w, http.StatusMethodNotAllowed, fmt.Sprintf("this route does not take %.20s; use %s", r.Method, strings.Join(allowed, " or ")))
+}
+
+func setHeaders(w http.ResponseWriter, contentType string) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+}
+
+func write[Body any](w http.ResponseWriter, status int, body Body) {
+	// The errors here mean that the client has gone, so there is nobody to tell.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
+	setHeaders(w, "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body)
+}
+
+func answer[Body any](w http.ResponseWriter, body Body) { write(w, http.StatusOK, body) }
+
+func refuse(w http.ResponseWriter, status int, message string) {
+	write(w, status, api.Error{Error: message})
+}
+
+// read decodes the request's body, of which an empty one is the zero Body. If
+// it cannot, it refuses the request.
+func read[Body any](w http.ResponseWriter, r *http.Request) (body Body, ok bool) {
+	rc := http.NewResponseController(w)
+	_ = rc.SetReadDeadline(time.Now().Add(readTimeout))
+	dec := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody))
+	// A misspelt field would otherwise be a change other than the one meant.
+	dec.DisallowUnknownFields()
+	err := dec.Decode(&body)
+	if err == nil {
+		if _, err = dec.Token(); err == nil {
+			err = errors.New("more than one value")
+		}
+	}
+	var tooLarge *http.MaxBytesError
+	switch {
+	case errors.Is(err, io.EOF):
+		_ = rc.SetReadDeadline(time.Time{}) // Its expiry would cancel the request.
+		return body, true
+	case errors.As(err, &tooLarge):
+		refuse(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is too large; keep it within %d bytes", maxBody))
+	default:
+		example, _ := json.Marshal(new(Body))
+		refuse(w, http.StatusBadRequest, fmt.Sprintf("bad body (%.200s); send one JSON object with the fields of %s", err, example))
+	}
+	return body, false
+}

@@ -1,0 +1,78 @@
+// Package httpapi serves an agent's HTTP API.
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/muster/muster/agent/internal/readiness"
+)
+
+const (
+	// maxConns leaves room for queries when every watcher's place is taken.
+	maxConns     = 8192
+	maxHeader    = 16 << 10
+	maxBody      = 64 << 10
+	readTimeout  = 10 * time.Second
+	writeTimeout = 30 * time.Second
+	idleTimeout  = 5 * time.Minute
+)
+
+type connKey struct{}
+
+// Serve answers requests on ln until ctx ends. It then closes ln and every
+// connection, waits for the handlers and returns nil.
+func Serve(ctx context.Context, ln net.Listener, b Backend, log *slog.Logger, ready *readiness.Keeper) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var (
+		running sync.WaitGroup
+		conns   atomic.Int64
+	)
+	warn := rate.Sometimes{Interval: time.Minute}
+	srv := &http.Server{
+		Handler:           newHandler(b, ready, log),
+		MaxHeaderBytes:    maxHeader,
+		ReadHeaderTimeout: readTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, c)
+		},
+		ConnState: func(c net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				running.Add(1)
+				if conns.Add(1) > maxConns {
+					warn.Do(func() { log.Warn("refusing API connections; a local program may be leaking them", "limit", maxConns) })
+					c.Close()
+				}
+			case http.StateClosed:
+				conns.Add(-1)
+				running.Done()
+			}
+		},
+	}
+	// Close rather than Shutdown, which would wait for a watcher that never reads.
+	running.Go(func() {
+		<-ctx.Done()
+		srv.Close()
+	})
+	err := srv.Serve(ln)
+	stopped := ctx.Err() != nil || errors.Is(err, http.ErrServerClosed)
+	cancel()
+	running.Wait()
+	if stopped {
+		return nil
+	}
+	return fmt.Errorf("serve the API: %w", err)
+}
