@@ -1,0 +1,127 @@
+package procnet
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/testnet/internal/link"
+)
+
+// firewall filters what the router forwards. A packet has left its sender by
+// then, so dropping it gives the sender no error.
+type firewall struct {
+	conn    *nftables.Conn
+	current *nftables.Table
+	tables  int
+}
+
+// everyFate uses each kernel feature that a filter can need, on no path.
+var everyFate = []filter{{Fate: fate{link.TCP, 1, true}}, {Fate: fate{link.UDP, certain, true}}}
+
+// pathsPerMessage keeps a set's elements within one netlink attribute.
+const pathsPerMessage = 2000
+
+const (
+	icmpPortUnreachable = 3
+	register            = unix.NFT_REG_1
+)
+
+func newFirewall() (*firewall, error) {
+	// Closing a netlink socket after a change waits for the kernel, for tens of milliseconds.
+	conn, err := nftables.New(nftables.AsLasting())
+	if err != nil {
+		return nil, fmt.Errorf("open nftables: %w", err)
+	}
+	return &firewall{conn: conn}, nil
+}
+
+// replace fills a new table in as many batches as it takes, while no packet
+// passes through it. One last batch hooks it in and deletes the old one.
+func (f *firewall) replace(links []uint32, filters []filter) error {
+	f.tables++
+	table := f.conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: fmt.Sprint("faults", f.tables)})
+	rules := f.conn.AddChain(&nftables.Chain{Table: table, Name: "rules"})
+	for i, flt := range filters {
+		set := &nftables.Set{
+			Table: table, Name: fmt.Sprint("paths", i), Concatenation: true,
+			KeyType: nftables.MustConcatSetType(nftables.TypeIFIndex, nftables.TypeIFIndex),
+		}
+		if err := f.conn.AddSet(set, nil); err != nil {
+			return err
+		}
+		for _, action := range flt.Fate.actions() {
+			f.conn.AddRule(&nftables.Rule{Table: table, Chain: rules, Exprs: append(match(flt.Fate.Proto, set), action...)})
+		}
+		if err := f.fill(set, links, flt.Paths); err != nil {
+			return err
+		}
+	}
+	hook := f.conn.AddChain(&nftables.Chain{
+		Table: table, Name: "forward", Type: nftables.ChainTypeFilter,
+		Hooknum: nftables.ChainHookForward, Priority: nftables.ChainPriorityFilter,
+	})
+	f.conn.AddRule(&nftables.Rule{Table: table, Chain: hook, Exprs: []expr.Any{&expr.Verdict{Kind: expr.VerdictJump, Chain: rules.Name}}})
+	if f.current != nil {
+		f.conn.DelTable(f.current)
+	}
+	if err := f.conn.Flush(); err != nil {
+		return err
+	}
+	f.current = table
+	return nil
+}
+
+func (f *firewall) fill(set *nftables.Set, links []uint32, paths []path) error {
+	for chunk := range slices.Chunk(paths, pathsPerMessage) {
+		elements := make([]nftables.SetElement, len(chunk))
+		for i, p := range chunk {
+			key := binary.NativeEndian.AppendUint32(nil, links[p.From])
+			elements[i].Key = binary.NativeEndian.AppendUint32(key, links[p.To])
+		}
+		if err := f.conn.SetAddElements(set, elements); err != nil {
+			return err
+		}
+		if err := f.conn.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// match selects a protocol's packets by the links they come in and go out on,
+// so a rule follows a host to a new address.
+func match(proto link.Proto, set *nftables.Set) []expr.Any {
+	number := map[link.Proto]byte{link.UDP: unix.IPPROTO_UDP, link.TCP: unix.IPPROTO_TCP, link.All: unix.IPPROTO_ICMP}[proto]
+	return []expr.Any{
+		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: register},
+		&expr.Cmp{Op: expr.CmpOpEq, Register: register, Data: []byte{number}},
+		&expr.Meta{Key: expr.MetaKeyIIF, Register: unix.NFT_REG32_00},
+		&expr.Meta{Key: expr.MetaKeyOIF, Register: unix.NFT_REG32_01},
+		&expr.Lookup{SourceRegister: unix.NFT_REG32_00, SetName: set.Name, SetID: set.ID},
+	}
+}
+
+// actions returns the second half of each rule that the fate needs.
+func (f fate) actions() [][]expr.Any {
+	var actions [][]expr.Any
+	if f.Loss > 0 {
+		actions = append(actions, []expr.Any{
+			&expr.Numgen{Register: register, Type: unix.NFT_NG_RANDOM, Modulus: certain},
+			&expr.Byteorder{SourceRegister: register, DestRegister: register, Op: expr.ByteorderHton, Len: 4, Size: 4},
+			&expr.Cmp{Op: expr.CmpOpLt, Register: register, Data: binary.BigEndian.AppendUint32(nil, f.Loss)},
+			&expr.Verdict{Kind: expr.VerdictDrop},
+		})
+	}
+	switch {
+	case f.Reject && f.Proto == link.TCP:
+		actions = append(actions, []expr.Any{&expr.Reject{Type: unix.NFT_REJECT_TCP_RST}})
+	case f.Reject:
+		actions = append(actions, []expr.Any{&expr.Reject{Type: unix.NFT_REJECT_ICMP_UNREACH, Code: icmpPortUnreachable}})
+	}
+	return actions
+}
