@@ -1,0 +1,174 @@
+package gossip
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/muster/muster/gossip/internal/seal"
+	"github.com/muster/muster/gossip/internal/wire"
+)
+
+const (
+	// greetTimeout is how long a new connection has to say who it is.
+	greetTimeout = 5 * time.Second
+	// maxStrangers bounds the connections that have not proved the key.
+	maxStrangers = 1024
+	// maxStreams bounds those that have: a few for each member.
+	maxStreams = 8192
+	// retrySocket paces a socket that fails, as when descriptors run out.
+	retrySocket = 20 * time.Millisecond
+)
+
+func (n *Node) acceptStreams(ctx context.Context) {
+	var lobby lobby
+	var streams atomic.Int32
+	defer lobby.clear()
+	for {
+		conn, err := n.port.tcp.Accept()
+		if err != nil {
+			if errors.Is(err, net.ErrClosed) || !pause(ctx, retrySocket, nil) {
+				return
+			}
+			continue
+		}
+		v := lobby.enter(conn)
+		n.tasks.start(func(ctx context.Context) { n.serveStream(ctx, v, &streams) })
+	}
+}
+
+func (n *Node) serveStream(ctx context.Context, v *visitor, streams *atomic.Int32) {
+	defer context.AfterFunc(ctx, func() { _ = v.Close() })()
+	_ = v.SetDeadline(time.Now().Add(greetTimeout))
+	var first [1]byte
+	if _, err := io.ReadFull(v, first[:]); err != nil {
+		_ = v.Close()
+		return
+	}
+	if first[0] != seal.Magic {
+		v.unread = first[:]
+		n.transport.ingestStream(ctx, v)
+		return
+	}
+	defer v.Close()
+	c, ok := n.answer(v)
+	if !ok {
+		return
+	}
+	defer streams.Add(-1)
+	if streams.Add(1) > maxStreams {
+		return
+	}
+	v.leave()
+	_ = v.SetDeadline(time.Time{})
+	for {
+		frame, err := readFrame(v, maxFrame)
+		if err != nil {
+			return
+		}
+		n.receive(frame, c.Addr)
+	}
+}
+
+// answer reads a greeting and replies. It reports whether frames may follow.
+func (n *Node) answer(conn net.Conn) (caller, bool) {
+	from, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
+	c, err := n.readGreeting(conn)
+	if r, ok := errors.AsType[*refusal](err); ok {
+		n.refusals.add(from, r)
+		_, _ = conn.Write(appendFrame(nil, n.greeting(nil)))
+		return c, false
+	} else if err != nil {
+		if errors.Is(err, errNotMuster) {
+			n.junk.add(from, "malformed greeting")
+		}
+		return c, false
+	}
+	if !n.replays.Fresh(time.Now(), c.header) {
+		return c, false
+	}
+
+	reply := &wire.Hello{Nonce: c.hello.GetNonce()}
+	joining := c.hello.GetPurpose() == wire.Purpose_PURPOSE_JOIN
+	if holder, ok := n.cfg.Owner.Holder(c.hello.GetName()); ok && joining {
+		reply.Holder = &wire.Holder{Id: holder.ID, Boot: holder.Boot, Addr: holder.Addr.String(), Live: holder.Live}
+	}
+	if _, err := conn.Write(appendFrame(nil, n.greeting(reply))); err != nil {
+		return c, false
+	}
+	// A fresh member does not take its cluster from a caller: that may be one
+	// looking for this address's former owner.
+	if ours := n.cluster.Load(); ours != 0 && c.cluster != 0 && c.cluster != ours {
+		n.refusals.add(from, otherCluster(c.cluster, ours))
+		return c, false
+	}
+	switch want := c.hello.GetWantName(); {
+	case c.ID == n.cfg.Self.ID:
+	case joining && (want == "" || want == n.cfg.Name):
+		n.refusals.clear(from)
+		n.joiner.calledBy(c.Addr)
+	case c.hello.GetPurpose() == wire.Purpose_PURPOSE_MIRROR:
+		n.routes.mirrorBack(c.Peer)
+	}
+	return c, !joining
+}
+
+// lobby holds the connections that have not proved the key. When it is full the
+// oldest goes, so that a crowd of idle ones cannot keep a member out.
+type lobby struct {
+	mu      sync.Mutex
+	waiting list.List
+}
+
+// visitor is a connection that has, or had, a place in the lobby.
+type visitor struct {
+	net.Conn
+	leave func()
+	// unread is given back to memberlist after the peek.
+	unread []byte
+}
+
+func (l *lobby) enter(conn net.Conn) *visitor {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.waiting.Len() >= maxStrangers {
+		l.evict()
+	}
+	place := l.waiting.PushBack(conn)
+	return &visitor{Conn: conn, leave: func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.waiting.Remove(place)
+	}}
+}
+
+func (l *lobby) clear() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.waiting.Len() > 0 {
+		l.evict()
+	}
+}
+
+func (l *lobby) evict() {
+	_ = l.waiting.Remove(l.waiting.Front()).(net.Conn).Close()
+}
+
+func (v *visitor) Read(b []byte) (int, error) {
+	if len(v.unread) == 0 {
+		return v.Conn.Read(b)
+	}
+	n := copy(b, v.unread)
+	v.unread = v.unread[n:]
+	return n, nil
+}
+
+func (v *visitor) Close() error {
+	v.leave()
+	return v.Conn.Close()
+}

@@ -1,0 +1,200 @@
+package gossip
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// Rounds start fast, for hosts that boot together, and slow down. A member
+	// that is alone keeps a shorter gap than one that only looks for strays.
+	firstRoundGap  = 100 * time.Millisecond
+	lonelyRoundGap = 2 * time.Second
+	joinedRoundGap = 10 * time.Second
+	// How many failed or remembered members one round dials. The detector pings
+	// the rest.
+	lonelyRemembered = 32
+	joinedRemembered = 2
+	// maxJoin bounds the join list, and the addresses that one name stands for.
+	maxJoin = 256
+)
+
+// joiner dials the join addresses and the members that are not live, for ever.
+// Two groups that have each "joined" can still be one cluster in two halves.
+type joiner struct {
+	n        *Node
+	admitted chan struct{}
+	admit    func()
+	wakeup   chan struct{}
+
+	mu    sync.Mutex
+	names []string
+	// once holds addresses to try in the next round only.
+	once []netip.AddrPort
+	// failures says why each address failed, while this member is alone.
+	failures []string
+	warned   bool
+}
+
+// target is an address to greet. name is set if it is a remembered member's.
+type target struct {
+	addr netip.AddrPort
+	name string
+}
+
+func (j *joiner) init(n *Node) {
+	j.n, j.names = n, slices.Clone(n.cfg.Join)
+	j.admitted, j.wakeup = make(chan struct{}), make(chan struct{}, 1)
+	j.admit = sync.OnceFunc(func() { close(j.admitted) })
+}
+
+func (j *joiner) isAdmitted() bool {
+	select {
+	case <-j.admitted:
+		return true
+	default:
+		return false
+	}
+}
+
+// calledBy lets a member that has only been refused try one that accepts it.
+func (j *joiner) calledBy(addr netip.AddrPort) {
+	if !j.isAdmitted() {
+		j.n.Challenge(addr)
+	}
+}
+
+// Challenge greets an address soon. If what answers has this member's name,
+// the one of the two that has the weaker claim stops.
+func (n *Node) Challenge(addr netip.AddrPort) {
+	j := &n.joiner
+	j.mu.Lock()
+	if len(j.once) < maxJoin && !slices.Contains(j.once, addr) {
+		j.once = append(j.once, addr)
+	}
+	j.mu.Unlock()
+	signal(j.wakeup)
+}
+
+// Join greets more addresses now, and returns how many other members accepted.
+// If any did, the addresses stay on the join list until the agent stops.
+func (n *Node) Join(ctx context.Context, names []string) (int, error) {
+	if len(names) > maxJoin {
+		return 0, fmt.Errorf("%d addresses given; the limit is %d, and one live member is enough", len(names), maxJoin)
+	}
+	j := &n.joiner
+	r := j.greetAll(ctx, names, nil, nil)
+	switch {
+	case r.conflict != nil:
+		return 0, r.conflict
+	case r.joined > 0:
+	case len(r.failures) == 0:
+		return 0, errors.New("that is this member's own address; give the address of another member")
+	default:
+		return 0, fmt.Errorf("could not join: %s", few(r.failures, "; "))
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, name := range names {
+		if len(j.names) < maxJoin && !slices.Contains(j.names, name) {
+			j.names = append(j.names, name)
+		}
+	}
+	j.failures = nil
+	return r.joined, nil
+}
+
+func (j *joiner) run(ctx context.Context) error {
+	began := time.Now()
+	for gap := firstRoundGap; ; {
+		alone, err := j.round(ctx, time.Since(began) > lonelyRoundGap)
+		if err != nil {
+			return err
+		}
+		j.n.routes.prune()
+		if !pause(ctx, gap/2+rand.N(gap/2), j.wakeup) {
+			return nil
+		}
+		if gap = min(2*gap, joinedRoundGap); alone {
+			gap = min(gap, lonelyRoundGap)
+		}
+	}
+}
+
+func (j *joiner) round(ctx context.Context, overdue bool) (alone bool, err error) {
+	live, lost := j.survey()
+	limit := joinedRemembered
+	if len(live) == 0 {
+		limit = lonelyRemembered
+	}
+	rand.Shuffle(len(lost), func(a, b int) { lost[a], lost[b] = lost[b], lost[a] })
+	targets := lost[:min(limit, len(lost))]
+	j.mu.Lock()
+	names := slices.Clone(j.names)
+	for _, addr := range j.once {
+		targets = append(targets, target{addr: addr})
+	}
+	j.once = nil
+	j.mu.Unlock()
+
+	r := j.greetAll(ctx, names, targets, live)
+	if ctx.Err() != nil {
+		return false, nil
+	}
+	if r.conflict != nil {
+		return false, r.conflict
+	}
+	if !r.objected {
+		j.admit()
+	}
+	alone = len(live) == 0 && r.joined == 0
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.failures = nil; alone {
+		j.failures = r.failures
+	}
+	// A refusal has had its own line, and hosts that boot together need a moment.
+	if len(j.failures) > 0 && overdue && !r.refused && !j.warned {
+		j.warned = true
+		j.n.log.Warn("no other member answers yet; still trying", "tried", few(j.failures, "; "))
+	}
+	return alone, nil
+}
+
+func (j *joiner) survey() (live map[netip.AddrPort]bool, lost []target) {
+	live = map[netip.AddrPort]bool{}
+	for _, k := range j.n.cfg.Owner.Known() {
+		if k.Live {
+			live[k.Addr] = true
+		} else {
+			lost = append(lost, target{k.Addr, k.Name})
+		}
+	}
+	for _, g := range j.n.Guests() {
+		if g.Failed {
+			lost = append(lost, target{g.Addr, g.Name})
+		} else if !g.Left {
+			live[g.Addr] = true
+		}
+	}
+	return live, slices.DeleteFunc(lost, func(t target) bool { return live[t.addr] })
+}
+
+func (j *joiner) problems() []Problem {
+	j.mu.Lock()
+	failures := slices.Clone(j.failures)
+	j.mu.Unlock()
+	if len(failures) == 0 {
+		return nil
+	}
+	if live, _ := j.survey(); len(live) > 0 {
+		return nil
+	}
+	return []Problem{{"not-joined", "no join address has let this member in, and it keeps trying: " + few(failures, "; ")}}
+}

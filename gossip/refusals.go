@@ -1,0 +1,99 @@
+package gossip
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	// A refusal is a problem until it has not recurred for this long.
+	refusalMemory = time.Minute
+	// maxRefusals bounds the list, and with it the rate of the log.
+	maxRefusals = 16
+	junkLogGap  = time.Minute
+)
+
+// refusal is why two muster agents will not mix.
+type refusal struct {
+	code, advice string
+}
+
+func (r *refusal) Error() string { return r.advice }
+
+// refusals logs each refusal once, however often the peer tries again.
+type refusals struct {
+	log    *slog.Logger
+	mu     sync.Mutex
+	byPeer map[string]refused
+}
+
+type refused struct {
+	*refusal
+	at time.Time
+}
+
+func (r *refusals) add(peer string, why *refusal) {
+	r.mu.Lock()
+	r.expire()
+	old, known := r.byPeer[peer]
+	room := known || len(r.byPeer) < maxRefusals
+	if room {
+		if r.byPeer == nil {
+			r.byPeer = map[string]refused{}
+		}
+		r.byPeer[peer] = refused{why, time.Now()}
+	}
+	r.mu.Unlock()
+	if room && !known {
+		r.log.Warn("refused to mix with the agent at "+peer, "code", why.code, "cause", why.advice)
+	} else if known && old.code != why.code {
+		r.log.Debug("refused to mix with the agent at "+peer, "code", why.code, "cause", why.advice)
+	}
+}
+
+func (r *refusals) clear(peer string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.byPeer, peer)
+}
+
+func (r *refusals) expire() {
+	maps.DeleteFunc(r.byPeer, func(_ string, e refused) bool { return time.Since(e.at) > refusalMemory })
+}
+
+func (r *refusals) recent() []Problem {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.expire()
+	var problems []Problem
+	for _, peer := range slices.Sorted(maps.Keys(r.byPeer)) {
+		e := r.byPeer[peer]
+		problems = append(problems, Problem{e.code, fmt.Sprintf("refused to mix with the agent at %s: %s", peer, e.advice)})
+	}
+	return problems
+}
+
+// junk counts what reaches the port and makes no sense.
+type junk struct {
+	log     *slog.Logger
+	count   atomic.Uint64
+	limiter *rate.Limiter
+}
+
+func (j *junk) init(log *slog.Logger) {
+	j.log, j.limiter = log, rate.NewLimiter(rate.Every(junkLogGap), 1)
+}
+
+func (j *junk) add(from, why string) {
+	total := j.count.Add(1)
+	if j.limiter.Allow() {
+		j.log.Warn("ignoring junk on the gossip port; this is logged at most once a minute", "from", from, "cause", why, "total", total)
+	}
+}

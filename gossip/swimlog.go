@@ -1,0 +1,44 @@
+package gossip
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+)
+
+// junkLines are memberlist's words for input that it could not read. Its log is
+// the only place where it says so.
+var junkLines = []string{
+	"Decrypt packet failed",
+	"unacceptable label",
+	"label header",
+	"invalid checksum",
+	"not supported",
+	"missing message type",
+	"Failed to decode",
+	"Failed to decompress",
+	"invalid msgType",
+	"no installed keys",
+	"remote state is",
+}
+
+// swimLog takes the log of Serf and memberlist. What they report as errors is
+// routine when a peer is down, and the detector says it better, so all of it is
+// debug output.
+type swimLog struct{ n *Node }
+
+func (l swimLog) Write(line []byte) (int, error) {
+	text := bytes.TrimSpace(line)
+	if what, from, ok := bytes.Cut(text, []byte(" from=")); ok {
+		for _, phrase := range junkLines {
+			if bytes.Contains(what, []byte(phrase)) {
+				l.n.junk.add(string(from), "neither muster nor Serf can read it")
+				return len(line), nil
+			}
+		}
+	}
+	if l.n.log.Enabled(context.Background(), slog.LevelDebug) {
+		l.n.log.Debug("serf", "line", string(text))
+	}
+	return len(line), nil
+}
