@@ -1,0 +1,24 @@
+// Package check judges a run. It sees only what was observed and what was
+// done to the cluster, so the same checkers serve every network.
+package check
+
+import "time"
+
+// Violation is a broken promise.
+type Violation struct {
+	At time.Time
+	// Checker is one of the names below.
+	Checker string
+	// Member is the one whose act broke the promise, if there is one.
+	Member  string
+	Message string
+}
+
+// The checkers.
+const (
+	Overlap      = "lease-overlap"
+	FallingToken = "falling-token"
+	FalseFailure = "false-failure"
+	LostWrite    = "lost-write"
+	Recovery     = "recovery"
+)
