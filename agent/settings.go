@@ -1,0 +1,135 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/agent/internal/address"
+	"github.com/muster/muster/internal/sockpath"
+)
+
+// ErrConfig matches every error that is caused by a wrong Config, and so
+// would come again on a restart.
+var ErrConfig = errors.New("wrong configuration")
+
+type configError struct{ error }
+
+func (e configError) Unwrap() []error { return []error{ErrConfig, e.error} }
+
+// badConfig words an error that matches ErrConfig.
+func badConfig(format string, args ...any) error { return configError{fmt.Errorf(format, args...)} }
+
+const (
+	defaultFailAfter  = 1500 * time.Millisecond
+	defaultStallAfter = 10 * time.Second
+	defaultLease      = 800 * time.Millisecond
+)
+
+// settings is a Config that has been checked, with its defaults filled in.
+// Name stays empty if none was given, since the stored name comes next.
+type settings struct {
+	Config
+	bind     netip.AddrPort
+	priority int
+	trial    bool
+}
+
+// resolve checks cfg and applies the defaults. It opens no file or socket.
+func resolve(cfg Config) (settings, error) {
+	s := settings{Config: cfg, priority: 1}
+	if s.Logger == nil {
+		s.Logger = slog.New(slog.DiscardHandler)
+	}
+	if s.Priority != nil {
+		s.priority = *s.Priority
+	}
+	s.FailAfter = cmp.Or(s.FailAfter, defaultFailAfter)
+	s.StallAfter = cmp.Or(s.StallAfter, max(defaultStallAfter, s.FailAfter))
+	s.Lease = cmp.Or(s.Lease, defaultLease)
+	for _, step := range []func() error{s.resolveAddrs, s.checkLabels, s.checkTags, s.checkKeys, s.checkElection, s.checkTimes, s.resolvePaths} {
+		if err := step(); err != nil {
+			return settings{}, err
+		}
+	}
+	if s.trial {
+		s.Expect = 1
+	}
+	return s, nil
+}
+
+// resolveAddrs also decides whether this is a trial, which the default bind
+// address depends on.
+func (s *settings) resolveAddrs() error {
+	var err error
+	if s.Join, err = address.Peers(s.Join); err != nil {
+		return badConfig("--join: %w", err)
+	}
+	if s.Advertise != "" {
+		host, _, err := address.Split(s.Advertise)
+		if ip, _ := netip.ParseAddr(host); err == nil && (ip.IsUnspecified() || ip.IsMulticast()) {
+			err = errors.New("give an address that other hosts can dial")
+		}
+		if err != nil {
+			return badConfig("--advertise %.100q: %w", s.Advertise, err)
+		}
+	}
+	alone := len(s.Join) == 0 && s.Expect == 0 && s.DataDir == "" && s.Host == nil
+	if s.Bind == "" && s.Advertise == "" && alone {
+		s.Bind = "127.0.0.1"
+	}
+	if s.bind, err = parseBindFlag(s.Bind); err != nil {
+		return badConfig("--bind %.100q: %w", s.Bind, err)
+	}
+	s.trial = alone && s.bind.Addr().IsLoopback()
+	return nil
+}
+
+func parseBindFlag(bind string) (netip.AddrPort, error) {
+	host, port, err := address.Split(bind)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	if host == "localhost" {
+		host = "127.0.0.1"
+	}
+	ip, err := netip.ParseAddr(cmp.Or(host, "0.0.0.0"))
+	if err != nil || ip.IsMulticast() {
+		return netip.AddrPort{}, errors.New("give an IP address of this host, or 0.0.0.0 for all of them")
+	}
+	return netip.AddrPortFrom(ip.Unmap(), cmp.Or(port, address.DefaultPort)), nil
+}
+
+func (s *settings) resolvePaths() error {
+	if s.Host != nil {
+		return nil
+	}
+	s.Socket = cmp.Or(s.Socket, sockpath.Default())
+	if err := checkSocketPath(s.Socket); err != nil {
+		return err
+	}
+	if s.trial || s.DataDir != "" {
+		return nil
+	}
+	// systemd joins several directories with colons.
+	fromSystemd, _, _ := strings.Cut(os.Getenv("STATE_DIRECTORY"), ":")
+	switch xdg, home := os.Getenv("XDG_STATE_HOME"), os.Getenv("HOME"); {
+	case fromSystemd != "":
+		s.DataDir = fromSystemd
+	case os.Geteuid() == 0:
+		s.DataDir = "/var/lib/muster"
+	case filepath.IsAbs(xdg):
+		s.DataDir = filepath.Join(xdg, "muster")
+	case home != "":
+		s.DataDir = filepath.Join(home, ".local", "state", "muster")
+	default:
+		return badConfig("there is no home directory to keep state in; give --data-dir")
+	}
+	return nil
+}
