@@ -49,6 +49,9 @@ func (n *Network) AddHost(name string, addr netip.Addr) *Host {
 	return h
 }
 
+// Name is the name given to AddHost.
+func (h *Host) Name() string { return h.name }
+
 // Addr is the host's address.
 func (h *Host) Addr() netip.Addr {
 	h.net.mu.Lock()
