@@ -1,18 +1,31 @@
 package report
 
 import (
-	"embed"
+	_ "embed"
 	"html/template"
 	"io"
 )
 
-//go:embed page
-var files embed.FS
+var (
+	//go:embed page/timeline.html
+	markup string
+	//go:embed page/style.css
+	style string
+	//go:embed page/model.js
+	modelScript string
+	//go:embed page/chart.js
+	chartScript string
+	//go:embed page/page.js
+	pageScript string
+)
 
-// The style and scripts are parsed as templates too, which inlines them.
-var page = template.Must(template.ParseFS(files, "page/*"))
+var page = template.Must(template.New("timeline").Parse(markup))
 
 // WriteHTML writes a page that needs no other file and no network.
 func (r Run) WriteHTML(w io.Writer) error {
-	return page.ExecuteTemplate(w, "timeline.html", r.document())
+	return page.Execute(w, struct {
+		Run    document
+		Style  template.CSS
+		Script template.JS
+	}{r.document(), template.CSS(style), template.JS(modelScript + chartScript + pageScript)})
 }
