@@ -9,7 +9,6 @@ import (
 // junkLines are memberlist's words for input that it could not read. Its log is
 // the only place where it says so.
 var junkLines = []string{
-	"Decrypt packet failed",
 	"unacceptable label",
 	"label header",
 	"invalid checksum",
@@ -18,8 +17,11 @@ var junkLines = []string{
 	"Failed to decode",
 	"Failed to decompress",
 	"invalid msgType",
-	"no installed keys",
-	"remote state is",
+	"Decrypt packet failed",
+	"could decrypt",
+	"is not encrypted",
+	"is encrypted",
+	"cannot decode label",
 }
 
 // swimLog takes the log of Serf and memberlist. What they report as errors is

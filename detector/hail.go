@@ -1,0 +1,235 @@
+package detector
+
+import (
+	"slices"
+	"time"
+
+	"github.com/muster/muster/detector/internal/wire"
+)
+
+const (
+	// A hail outlasts the time that the transport takes to find UDP blocked.
+	hailTries = 6
+	hailGap   = 100 * time.Millisecond
+	// hailLinger is how long the echo of the last ping is still believed.
+	hailLinger = maxRTT
+	// askAfter is how many pings go unanswered before a witness is asked too.
+	askAfter = 2
+	// inquiryTries keeps "muster why" prompt for a member that is silent.
+	inquiryTries = 3
+	// refreshGap paces the pings that keep a sign of life for every member.
+	refreshGap = 2 * time.Second
+	healAllGap = 500 * time.Millisecond
+)
+
+// hail pings a member that may be new, restarted or back. Unlike a check, its
+// silence changes nothing.
+type hail struct {
+	to    Peer
+	nonce uint64
+	sent  int
+	tries int
+	due   time.Time
+	// witness says that it is alive, and is asked to prove it.
+	witness uint64
+	inquiry *inquiry
+}
+
+type inquiry struct {
+	asked, reached []uint64
+}
+
+type hails struct {
+	byID    map[uint64]*hail
+	running []*hail
+	queue   []*hail
+	next    time.Time
+
+	nextStart   time.Time
+	nextHeal    time.Time
+	healAll     bool
+	nextHealAll time.Time
+	nextRefresh time.Time
+}
+
+func (hs *hails) deadline() time.Time {
+	if len(hs.queue) > 0 {
+		return earliest(hs.next, hs.nextStart, hs.nextHeal)
+	}
+	return earliest(hs.next, hs.nextHeal)
+}
+
+// sight hails a member if the hint is news. seq is that of its card, if known.
+func (d *Detector) sight(p Peer, seq, witness uint64) {
+	m := d.members[p.ID]
+	if m == d.self || m != nil && !m.newer(p.Boot, seq) && (p.Boot < m.Boot || m.Status != Failed) {
+		return
+	}
+	if h := d.hail(p, hailTries); h != nil && witness != 0 {
+		h.witness = witness
+	}
+}
+
+// hail returns nil if too many are under way.
+func (d *Detector) hail(p Peer, tries int) *hail {
+	hs := &d.hails
+	h := hs.byID[p.ID]
+	if h == nil {
+		if len(hs.byID) >= maxMembers {
+			return nil
+		}
+		h = &hail{to: p, nonce: d.rand.Uint64(), tries: tries}
+		hs.byID[p.ID] = h
+		hs.queue = append(hs.queue, h)
+		return h
+	}
+	if p.Boot >= h.to.Boot {
+		h.to = p
+	}
+	if h.sent >= h.tries { // It was only waiting for a late echo.
+		h.sent, h.due, hs.next = 0, d.now, d.now
+		h.tries = tries
+	}
+	h.tries = max(h.tries, tries)
+	return h
+}
+
+func (d *Detector) tickHails() {
+	hs := &d.hails
+	d.heal()
+	if len(hs.queue) > 0 && !d.now.Before(hs.nextStart) {
+		n := min(len(hs.queue), paceCount)
+		for _, h := range hs.queue[:n] {
+			h.due = d.now
+		}
+		hs.running = append(hs.running, hs.queue[:n]...)
+		hs.queue, hs.next = hs.queue[n:], d.now
+		hs.nextStart = d.now.Add(paceGap * time.Duration(n) / paceCount)
+	}
+	if !d.reached(hs.next) {
+		return
+	}
+	hs.next = time.Time{}
+	hs.running = slices.DeleteFunc(hs.running, func(h *hail) bool {
+		if hs.byID[h.to.ID] == h && d.reached(h.due) {
+			d.stepHail(h)
+		}
+		if hs.byID[h.to.ID] != h {
+			return true
+		}
+		hs.next = earliest(hs.next, h.due)
+		return false
+	})
+}
+
+func (d *Detector) stepHail(h *hail) {
+	if h.sent >= h.tries {
+		d.endHail(h)
+		return
+	}
+	d.ping(h.to, h.nonce)
+	if h.sent >= askAfter && h.witness != 0 {
+		d.ask(h.witness, &wire.Ask{Nonce: h.nonce, Subject: h.to.ID, Hearsay: true})
+	}
+	h.sent++
+	h.due = d.now.Add(hailGap)
+	if h.inquiry != nil {
+		for _, id := range h.inquiry.asked {
+			d.ask(id, &wire.Ask{Nonce: h.nonce, Subject: h.to.ID})
+		}
+	} else if h.sent >= h.tries {
+		h.due = d.now.Add(hailLinger)
+	}
+}
+
+func (d *Detector) endHail(h *hail) {
+	delete(d.hails.byID, h.to.ID)
+	if h.inquiry != nil {
+		d.fx.Inquiries = append(d.fx.Inquiries, Inquiry{Subject: h.to.ID, ReachedBy: h.inquiry.reached})
+	}
+}
+
+// hailAnswered reports whether an echo, or a witness's report, is proof of life.
+func (d *Detector) hailAnswered(id, nonce, by uint64) bool {
+	h := d.hails.byID[id]
+	if h == nil || h.nonce != nonce {
+		return false
+	}
+	q := h.inquiry
+	if q == nil {
+		d.endHail(h)
+		return true
+	}
+	if !slices.Contains(q.reached, by) {
+		q.reached = append(q.reached, by)
+	}
+	if len(q.reached) > len(q.asked) {
+		d.endHail(h)
+	}
+	// A witness that is merely quicker must not become the member's voucher.
+	m := d.members[id]
+	return by == d.self.ID || m != nil && m.Status == Failed
+}
+
+func (d *Detector) hailReferred(id, nonce, via uint64) {
+	if h := d.hails.byID[id]; h != nil && h.nonce == nonce && via != 0 && via != d.self.ID {
+		h.witness = via
+	}
+}
+
+// Inquire finds out who reaches a member now. Effects.Inquiries has the answer.
+func (d *Detector) Inquire(now time.Time, id uint64) {
+	d.advance(now)
+	var h *hail
+	if m := d.members[id]; m != nil && m != d.self && m.Status != Left {
+		h = d.hail(m.peer(), inquiryTries)
+	}
+	if h == nil {
+		d.fx.Inquiries = append(d.fx.Inquiries, Inquiry{Subject: id})
+	} else if h.inquiry == nil {
+		h.inquiry = &inquiry{asked: d.candidates(id, witnessCount)}
+		if via := d.members[id].via; via != 0 && !slices.Contains(h.inquiry.asked, via) {
+			h.inquiry.asked = append(h.inquiry.asked, via)
+		}
+	}
+}
+
+// heal pings one failed member at a time, and all of them once one has answered.
+func (d *Detector) heal() {
+	hs := &d.hails
+	if len(d.failed) == 0 {
+		hs.nextHeal, hs.healAll = time.Time{}, false
+		return
+	}
+	if hs.healAll && !d.now.Before(hs.nextHealAll) {
+		hs.healAll, hs.nextHealAll = false, d.now.Add(healAllGap+time.Duration(len(d.failed))*time.Millisecond)
+		for _, m := range d.failed {
+			d.hail(m.peer(), askAfter)
+		}
+	}
+	if d.now.Before(hs.nextHeal) {
+		return
+	}
+	hs.nextHeal = d.now.Add(slowPing)
+	// Cubing favours the most recently lost, and still reaches the oldest.
+	r := d.rand.Float64()
+	d.hail(d.failed[len(d.failed)-1-int(r*r*r*float64(len(d.failed)))].peer(), 1)
+}
+
+// refresh pings the member that has been unheard for longest.
+func (d *Detector) refresh() {
+	if d.now.Before(d.hails.nextRefresh) {
+		return
+	}
+	d.hails.nextRefresh = d.now.Add(refreshGap)
+	var oldest *member
+	for _, m := range d.ring {
+		if m != d.self && (oldest == nil || later(m.heard, m.refreshed).Before(later(oldest.heard, oldest.refreshed))) {
+			oldest = m
+		}
+	}
+	if oldest != nil && d.now.Sub(oldest.heard) > refreshGap {
+		oldest.refreshed = d.now
+		d.hail(oldest.peer(), 1)
+	}
+}

@@ -1,0 +1,83 @@
+package detector
+
+import "time"
+
+const (
+	// burst is the least number of pings before silence counts. At 10% loss
+	// one ping fails 19% of the time, and ten fail once in 16 million.
+	burst = 10
+	// crashWait is the least time between a refusal and a verdict, in which an
+	// echo can show that it was a firewall that refused.
+	crashWait = 20 * time.Millisecond
+	// slowPing paces a probe that has outlasted its burst, and healing.
+	slowPing = 250 * time.Millisecond
+	// maxLateness is how late a call may be before it counts as a pause.
+	maxLateness = 100 * time.Millisecond
+	// maxRTT keeps one wild sample from stretching a deadline without end.
+	maxRTT = time.Second
+
+	// At most paceCount checks, and as many hails, start in each paceGap, so
+	// that the answers fit in a socket's buffer.
+	paceCount = 32
+	paceGap   = 5 * time.Millisecond
+)
+
+// timing shares out FailAfter. At 1.5 s, silence costs at most 500 ms to
+// notice, 330 ms with witnesses and 330 ms first-hand; the rest is slack.
+type timing struct {
+	beat time.Duration
+	// nudge is when a watcher starts to ping: one beat is missing.
+	nudge time.Duration
+	// silence is when it suspects.
+	silence time.Duration
+	ping    time.Duration
+	// probe is how long a probe waits, besides two round trips.
+	probe time.Duration
+	// grace is how long a member is pinged on a rumour before it is suspected.
+	grace time.Duration
+	// alone is how long silence must last when nobody can confirm it.
+	alone time.Duration
+	stall time.Duration
+}
+
+func newTiming(cfg Config) timing {
+	unit := cfg.FailAfter / 150
+	return timing{
+		beat: 20 * unit, nudge: 30 * unit, silence: 50 * unit,
+		ping: 3 * unit, probe: 33 * unit, grace: 12 * unit,
+		alone: 470 * unit, stall: cfg.StallAfter,
+	}
+}
+
+// earliest ignores zero times.
+func earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
+			first = t
+		}
+	}
+	return first
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// reached reports whether a deadline is set and has come.
+func (d *Detector) reached(t time.Time) bool { return !t.IsZero() && !d.now.Before(t) }
+
+func (d *Detector) micros() uint32 { return uint32(d.now.UnixMicro()) }
+
+// measure takes the echo of a ping. The estimate falls at once and rises
+// slowly, because a busy process delays an echo and nothing speeds one up.
+func (d *Detector) measure(m *member, sent uint32) {
+	sample := min(time.Duration(d.micros()-sent)*time.Microsecond, maxRTT)
+	if m.rtt == 0 || sample < m.rtt {
+		m.rtt = max(sample, 1)
+	} else {
+		m.rtt += (sample - m.rtt) / 4
+	}
+}
