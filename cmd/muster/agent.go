@@ -1,0 +1,117 @@
+package main
+
+import (
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/muster/muster/agent"
+)
+
+func agentCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "agent",
+		Usage: "Run this host's agent",
+		Description: `With none of --join, --expect and --data-dir it is a trial: one member on
+loopback that leads at once and stores nothing.
+
+Each flag is also a variable, such as MUSTER_KEY_FILE; the flag wins. SIGTERM
+or SIGINT stops the agent gracefully, and a second one stops it at once.
+
+Examples:
+  muster agent
+  muster agent --key-file muster.key --expect 3 --join db1,db2,db3  # the first three
+  muster agent --key-file muster.key --join db1,db2,db3             # any further host`,
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "name", Usage: "a `NAME` that is unique in the cluster\n(default: the stored name, else the host name)"},
+			&cli.StringFlag{Name: "bind", Usage: "`ADDRESS` to gossip on, TCP and UDP\n(default: 0.0.0.0:7946; in a trial 127.0.0.1:7946)"},
+			&cli.StringFlag{Name: "advertise", Usage: "`ADDRESS` or interface for others to dial\n(default: the one that routes to the peers)"},
+			&cli.StringSliceFlag{Name: "join", Usage: "`ADDRESS` or DNS name of a member; repeat or use commas"},
+			&cli.IntFlag{Name: "expect", Base: 10, Usage: "found a cluster when `N` fresh members have met;\ngive it to fewer than twice as many hosts"},
+			&cli.StringFlag{Name: "data-dir", Usage: "`DIR` for this member's state (default: /var/lib/muster\nfor root, else ~/.local/state/muster)"},
+			&cli.StringFlag{Name: "socket", Usage: "`PATH` of the local API (default: /run/muster/muster.sock\nfor root, else a path of the user's own)"},
+			&cli.StringFlag{Name: "socket-group", Usage: "`GROUP` that may query and set readiness"},
+			&cli.StringFlag{Name: "key-file", Usage: "`FILE` with the key from \"muster keygen\", or a Serf keyring"},
+			&cli.BoolFlag{Name: "insecure", Usage: "gossip beyond loopback with no key"},
+			&cli.StringFlag{Name: "cluster", Usage: "a `LABEL`; members with different ones never mix"},
+			&cli.StringSliceFlag{Name: "tag", KeepSpace: true, Usage: "a `KEY=VALUE` to show to all members; may be repeated"},
+			&cli.StringFlag{Name: "zone", Usage: "the `ZONE` that this host would fail with"},
+			&cli.IntFlag{Name: "priority", Base: 10, Usage: "a higher `N` is preferred at an election;\n0 never leads (default: 1)"},
+			&cli.BoolFlag{Name: "no-vote", Usage: "never become a voter"},
+			&cli.BoolFlag{Name: "leave-on-stop", Usage: "leave the cluster for good when stopped"},
+			&cli.StringFlag{Name: "check", Usage: "shell `COMMAND` that must pass for this member to be ready"},
+			&cli.DurationFlag{Name: "fail-after", Usage: "`TIME` until a silent host is failed (default: 1.5s)"},
+			&cli.DurationFlag{Name: "stall-after", Usage: "`TIME` until a frozen agent is failed (default: 10s)"},
+			&cli.DurationFlag{Name: "lease", Usage: "`TIME` that the leader's lease lasts (default: 800ms)"},
+			&cli.StringFlag{Name: "log-level", Value: "info", Usage: "`LEVEL`: debug, info, warn or error (default: info)"},
+			&cli.StringFlag{Name: "log-format", Value: "text", Usage: "`FORMAT`: text or json (default: text)"},
+		},
+		Action: runAgent,
+	}
+}
+
+func runAgent(c *cli.Context) error {
+	cfg, err := agentConfig(c)
+	if err != nil {
+		return err
+	}
+	// Otherwise a log reader that goes away would kill the agent.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := untilSignal(c.Context)
+	defer stop()
+	return agent.Run(ctx, cfg)
+}
+
+func agentConfig(c *cli.Context) (cfg agent.Config, err error) {
+	cfg = agent.Config{
+		Name:        c.String("name"),
+		Bind:        c.String("bind"),
+		Advertise:   c.String("advertise"),
+		Join:        c.StringSlice("join"),
+		Expect:      c.Int("expect"),
+		DataDir:     c.String("data-dir"),
+		Socket:      c.String("socket"),
+		SocketGroup: c.String("socket-group"),
+		Insecure:    c.Bool("insecure"),
+		Cluster:     c.String("cluster"),
+		Zone:        c.String("zone"),
+		NoVote:      c.Bool("no-vote"),
+		LeaveOnStop: c.Bool("leave-on-stop"),
+		Check:       c.String("check"),
+		FailAfter:   c.Duration("fail-after"),
+		StallAfter:  c.Duration("stall-after"),
+		Lease:       c.Duration("lease"),
+	}
+	if c.IsSet("priority") {
+		cfg.Priority = new(c.Int("priority"))
+	}
+	if cfg.Tags, err = parseTags(c.StringSlice("tag")); err != nil {
+		return cfg, err
+	}
+	if c.IsSet("key-file") {
+		if cfg.Keys, err = readKeyFile(c.String("key-file")); err != nil {
+			return cfg, err
+		}
+	}
+	cfg.Logger, err = newLogger(c.App.ErrWriter, c.String("log-level"), c.String("log-format"))
+	return cfg, err
+}
+
+func newLogger(w io.Writer, levelName, format string) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(levelName)) != nil {
+		return nil, usagef("--log-level %.80q: give debug, info, warn or error", levelName)
+	}
+	opts := &slog.HandlerOptions{Level: level}
+	switch format {
+	case "text":
+		return slog.New(slog.NewTextHandler(w, opts)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, opts)), nil
+	}
+	return nil, usagef("--log-format %.80q: give text or json", format)
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/muster/muster/client"
+)
+
+const (
+	queryLimit  = 3 * time.Second
+	changeLimit = 30 * time.Second
+	pollEvery   = 25 * time.Millisecond
+	// lastTry is the least time that the agent gets as a wait runs out.
+	lastTry = 250 * time.Millisecond
+)
+
+// clientFlags adds the flags of every command that talks to an agent.
+func clientFlags(own ...cli.Flag) []cli.Flag {
+	return append(own,
+		&cli.BoolFlag{Name: "json", Usage: "print the API's answer as JSON"},
+		&cli.StringFlag{Name: "socket", Usage: "`PATH` of the agent's socket\n(default: $MUSTER_SOCKET, then the usual places)"},
+	)
+}
+
+func waitFlag() cli.Flag {
+	return &cli.DurationFlag{Name: "wait", Usage: "wait up to `TIME` for a yes, and for the agent to start"}
+}
+
+// withAgent makes an action from a function that needs a client.
+func withAgent(action func(*cli.Context, *client.Client) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		var opts []client.Option
+		if c.IsSet("socket") {
+			opts = append(opts, client.Socket(c.String("socket")))
+		}
+		agent, err := client.New(opts...)
+		if err != nil {
+			return usageError{err}
+		}
+		defer agent.Close()
+		return action(c, agent)
+	}
+}
+
+// ask makes one call, within limit.
+func ask[Answer any](ctx context.Context, limit time.Duration, call func(context.Context) (Answer, error)) (Answer, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return call(ctx)
+}
+
+// await repeats a call until the answer is yes or --wait runs out, and returns
+// the last result. It polls, because it must also outlast the agent's restart.
+func await[Answer any](c *cli.Context, call func(context.Context) (Answer, error), yes func(Answer) bool) (Answer, error) {
+	wait := c.Duration("wait")
+	if wait == 0 {
+		return ask(c.Context, queryLimit, call)
+	}
+	for deadline := time.Now().Add(wait); ; {
+		answer, err := ask(c.Context, min(queryLimit, max(lastTry, time.Until(deadline))), call)
+		pending := errors.Is(err, client.ErrUnreachable) || err == nil && !yes(answer)
+		if !pending || !time.Now().Before(deadline) {
+			return answer, err
+		}
+		time.Sleep(min(pollEvery, time.Until(deadline)))
+	}
+}
+
+// show prints an answer, as JSON or through describe.
+func show[Answer any](c *cli.Context, answer Answer, describe func(*page, Answer, time.Time)) error {
+	if c.Bool("json") {
+		return writeJSON(c.App.Writer, answer)
+	}
+	out := newPage(c)
+	describe(out, answer, time.Now())
+	return out.flush()
+}
+
+// showVerdict is show for an answer that also sets the exit status.
+func showVerdict[Answer any](c *cli.Context, answer Answer, describe func(*page, Answer, time.Time), yes bool) error {
+	if err := show(c, answer, describe); err != nil || yes {
+		return err
+	}
+	return errSaidNo
+}
+
+// untilSignal ends the context at SIGTERM or SIGINT. After that the signals
+// have their default effect again, so a second one exits at once.
+func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
