@@ -1,3 +1,6 @@
+// Package leader founds a cluster, elects its leader, keeps the lease and looks
+// after the voters. It is a state machine with no socket, clock, disk or
+// goroutine: docs/leadership.md explains the rules that it follows.
 package leader
 
 import "time"
@@ -55,8 +58,12 @@ type Message struct {
 type Reply struct {
 	Ticket uint64
 	OK     bool
+	// Invalid marks a refusal that waiting will not cure, such as an unknown name.
+	Invalid bool
 	// Message says what was done, or why not and what to do.
 	Message string
+	// Status is set for OpStatus, and for an OpPolicy that succeeded.
+	Status *Status
 }
 
 // State is what a member knows about leadership. It is never written again
@@ -84,6 +91,10 @@ type State struct {
 	Quorum    int
 	Tolerance int
 	Problems  []Problem
+	// Policy is the default until a cluster is known.
+	Policy Policy
+	// Removed lists the members that an operator removed.
+	Removed []uint64
 }
 
 // Seat is a voter or a learner.
@@ -94,11 +105,88 @@ type Seat struct {
 	Learner bool
 	// Trouble is empty when the member is healthy.
 	Trouble string
-	Lag     uint64
+	// Lag and Silent are known only in a fresh Status. Silent is the time since
+	// the member answered the leader, and nil if it has not.
+	Lag    uint64
+	Silent *time.Duration
 }
 
 // Problem is something that needs an operator's attention.
 type Problem struct {
 	Code    string
 	Message string
+}
+
+// Policy is how a cluster looks after its members.
+type Policy struct {
+	// Voters is how many voters to have, when enough members are eligible.
+	Voters int
+	// ReplaceAfter is how long a voter may be out. Zero never replaces one.
+	ReplaceAfter time.Duration
+	// ForgetAfter is how long a failed member stays listed. Zero is for ever.
+	ForgetAfter time.Duration
+	// Eligible holds the tags that a member needs in order to vote.
+	Eligible map[string]string
+}
+
+// Op is a kind of request.
+type Op int
+
+// The kinds of request, with the fields of Request that each one reads.
+const (
+	OpStatus     Op = iota + 1 // None.
+	OpSafeToStop               // Names.
+	OpDrain                    // One name, and For.
+	OpRelease                  // One name.
+	OpLeave                    // None: this member gives up its seat.
+	OpRemove                   // One name.
+	OpTransfer                 // One name, or none for the best successor.
+	OpPolicy                   // Policy.
+	OpRecover                  // Names, which are the dead voters, and Confirm.
+)
+
+// Request is something that an operator asks of the cluster.
+type Request struct {
+	Op    Op
+	Names []string
+	// For is how long a drain lasts. Zero is 15 minutes.
+	For    time.Duration
+	Policy PolicyChange
+	// Confirm makes a recovery real. Without it the reply only says what would happen.
+	Confirm bool
+}
+
+// PolicyChange names the settings to change. A nil field keeps its setting, and
+// an empty Eligible makes every member eligible.
+type PolicyChange struct {
+	Voters       *int
+	ReplaceAfter *time.Duration
+	ForgetAfter  *time.Duration
+	Eligible     map[string]string
+}
+
+// Status is the health of the voters.
+type Status struct {
+	// Fresh is true if the leader supplied these facts for this request.
+	// Otherwise they are what this member last heard, and Drains is empty.
+	Fresh bool
+	// Age is how old the facts are at most. It is negative if this member has
+	// heard from no leader since it started.
+	Age       time.Duration
+	Seats     []Seat
+	Quorum    int
+	Tolerance int
+	// ZoneTolerance is how many whole zones may fail.
+	ZoneTolerance int
+	Problems      []Problem
+	// Upkeep says what the leader is waiting for, if anything.
+	Upkeep string
+	Policy Policy
+	Drains []Drain
+}
+
+// Drain is a member's reserved right to stop.
+type Drain struct {
+	Name string
+	Left time.Duration
 }

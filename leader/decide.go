@@ -1,0 +1,208 @@
+package leader
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/leader/internal/ledger"
+	"github.com/muster/muster/leader/internal/upkeep"
+	"github.com/muster/muster/leader/internal/wire"
+)
+
+// lookup returns the member with a name, or else the seat; zero if neither.
+func (m *Machine) lookup(name string) uint64 {
+	if p := m.peers.named(name); p != nil {
+		return p.ID
+	}
+	for _, s := range m.log.Ledger().Seats {
+		if s.Name == name {
+			return s.Id
+		}
+	}
+	return 0
+}
+
+func unknown(name string) *wire.Answer {
+	return invalid(`no member is named %q: "muster members" lists them`, name)
+}
+
+// freshView counts as answering only those who answered since the request came.
+func (m *Machine) freshView(now time.Time, q *inquiry) upkeep.View {
+	v := m.view(now)
+	for i, member := range v.Members {
+		if f := m.follower(member.ID); f != nil && f.round < q.round {
+			v.Members[i].Answering = false
+		}
+	}
+	return v
+}
+
+func (m *Machine) decideStop(now time.Time, q *inquiry, names []string) *wire.Answer {
+	var ids []uint64
+	for _, name := range names {
+		id := m.lookup(name)
+		if id == 0 {
+			return unknown(name)
+		}
+		ids = append(ids, id)
+	}
+	if !m.freshen(now, q) {
+		return nil
+	}
+	safe, why := upkeep.CanStop(m.freshView(now, q), ids)
+	heir := func(s *wire.Seat) bool { return !slices.Contains(ids, s.Id) && m.couldSucceed(now, s.Id) }
+	if safe && slices.Contains(ids, m.cfg.ID) && m.unwilling() == "" && !slices.ContainsFunc(m.log.Ledger().Seats, heir) {
+		return refused("%s leads, and no other voter is ready to take over", m.cfg.Name)
+	}
+	return &wire.Answer{Ok: safe, Message: why}
+}
+
+func (m *Machine) decideDrain(now time.Time, q *inquiry, want *wire.Drain) *wire.Answer {
+	l, id := m.log.Ledger(), m.lookup(want.GetName())
+	old := ledger.Drain(l, id)
+	switch {
+	case old != nil && old.Request == q.req.Id:
+		if id == m.cfg.ID && m.successor(now) != 0 {
+			return nil // The next leader answers, so that stopping this one leaves no gap.
+		}
+		return done("%s is drained, and may be stopped within %v", old.Name, time.Duration(old.ForNs))
+	case want.GetForNs() <= 0:
+		return invalid("a drain needs a length")
+	case old == nil && len(l.Drains) >= ledger.MaxDrains:
+		return refused("%d members are drained already, which is the limit", ledger.MaxDrains)
+	}
+	if a := m.decideStop(now, q, []string{want.Name}); !a.GetOk() {
+		return a
+	}
+	d := &wire.Drain{Id: id, Name: want.Name, Boot: m.boot(id), ForNs: want.ForNs, Request: q.req.Id}
+	if want.Id == id {
+		// If the caller has seen a later boot, news of it must not end the drain.
+		d.Boot = max(d.Boot, want.Boot)
+	}
+	m.tenure.step = d.Name + " is drained"
+	m.propose(now, &wire.Command{Kind: &wire.Command_Drain{Drain: d}})
+	return nil
+}
+
+func (m *Machine) decideRelease(now time.Time, name string) *wire.Answer {
+	for _, d := range m.log.Ledger().Drains {
+		if d.Name == name {
+			m.tenure.step = "the drain of " + name + " was released"
+			m.propose(now, &wire.Command{Kind: &wire.Command_Release{Release: d.Id}})
+			return nil
+		}
+	}
+	if m.lookup(name) == 0 {
+		return unknown(name)
+	}
+	return done("%s is not drained", name)
+}
+
+// toRemove returns whom "remove NAME" means. When a new member has taken the
+// name of an old one, that is the old one, however often it is repeated.
+func (m *Machine) toRemove(name string) uint64 {
+	l, id := m.log.Ledger(), m.lookup(name)
+	for _, s := range l.Seats {
+		if s.Name == name && s.Id != id {
+			return s.Id
+		}
+	}
+	for _, d := range slices.Backward(l.Departures) {
+		if d.Name == name && d.Removed && (id == 0 || m.peer(id).alive()) {
+			return d.Id
+		}
+	}
+	return id
+}
+
+func (m *Machine) decideDeparture(now time.Time, q *inquiry, want *wire.Departure) *wire.Answer {
+	d := &wire.Departure{Id: q.route.from, Name: want.GetName(), Boot: want.GetBoot(), Removed: want.GetRemoved()}
+	if d.Removed {
+		if d.Id = m.toRemove(d.Name); d.Id == 0 {
+			return unknown(d.Name)
+		}
+	}
+	l := m.log.Ledger()
+	old, seated := ledger.Departure(l, d.Id, d.Boot), ledger.Seat(l, d.Id) != nil
+	noted := old != nil && (old.Removed || !d.Removed)
+	switch p := m.peers.named(d.Name); {
+	case !seated && !d.Removed:
+		return done("%s has no seat among the voters now", d.Name)
+	case !seated && noted && p.alive() && p.ID != d.Id:
+		return done("the earlier %[1]s is removed; the live %[1]s is a new member, so stop it first if it is to go too", d.Name)
+	case !seated && noted:
+		return done("%s is removed", d.Name)
+	case noted:
+		return nil // Upkeep takes it from here.
+	case !m.freshen(now, q):
+		return nil
+	}
+	if why := upkeep.CanDepart(m.freshView(now, q), d.Id); why != "" {
+		return refused("%s must keep its seat: %s", d.Name, why)
+	}
+	m.propose(now, &wire.Command{Kind: &wire.Command_Departure{Departure: d}})
+	return nil
+}
+
+func (m *Machine) decideTransfer(now time.Time, q *inquiry, want *wire.TransferRequest) *wire.Answer {
+	name := want.GetTo()
+	to := m.lookup(name)
+	if to == m.cfg.ID || name == "" && want.GetFrom() != m.cfg.ID {
+		if why := m.unwilling(); why == "" {
+			return done("%s leads", m.cfg.Name)
+		} else if name != "" {
+			return refused("%s may not lead: %s", name, why)
+		}
+	}
+	seat := ledger.Seat(m.log.Ledger(), to)
+	switch {
+	case name != "" && to == 0:
+		return unknown(name)
+	case name != "" && (seat == nil || seat.Learner):
+		return refused(`%s is not a voter: "muster status" lists them`, name)
+	case !m.freshen(now, q):
+		return nil
+	case name == "":
+		if to = m.successor(now); to == 0 {
+			return refused("no other voter is ready to lead")
+		}
+	case m.follower(to).round < q.round:
+		return refused("%s is not answering the leader", name)
+	case !m.couldSucceed(now, to):
+		return refused("%s may not lead: it is not ready, is drained or leaving, or has priority 0", name)
+	}
+	m.startHandover(now, to, "an operator asked for it")
+	return nil
+}
+
+func (m *Machine) decidePolicy(now time.Time, want *wire.PolicyRequest) *wire.Answer {
+	if err := checkPolicy(want); err != nil {
+		return invalid("%v", err)
+	}
+	old := m.log.Ledger().Policy
+	p := proto.CloneOf(old)
+	if want.Voters != nil {
+		p.Voters = *want.Voters
+	}
+	if want.ReplaceAfterNs != nil {
+		p.ReplaceAfterNs = *want.ReplaceAfterNs
+	}
+	if want.ForgetAfterNs != nil {
+		p.ForgetAfterNs = *want.ForgetAfterNs
+	}
+	if want.SetEligible {
+		p.Eligible = want.Eligible
+	}
+	if proto.Equal(p, old) {
+		return m.facts(now, "the policy is set")
+	}
+	eligible := func(peer *peer) bool { return peer.alive() && peer.member(p.Eligible).Eligible }
+	if want.SetEligible && !slices.ContainsFunc(m.peers.all(), eligible) {
+		return refused("no live member that may vote has those tags: tag the members first")
+	}
+	m.tenure.step = "the policy was changed"
+	m.propose(now, &wire.Command{Kind: &wire.Command_Policy{Policy: p}})
+	return nil
+}

@@ -1,0 +1,43 @@
+package lease
+
+import "time"
+
+// Promise is a member's word that it will neither campaign nor vote for a time.
+type Promise struct {
+	until time.Time
+	// length is what a restart must wait out. It may fall only after
+	// lengthUntil, when the last promise that long has ended.
+	length      time.Duration
+	lengthUntil time.Time
+}
+
+// Resume returns the promise of a member that has just started. It cannot know
+// how long it was down, so it assumes that it promised a moment ago.
+func Resume(now time.Time, stored time.Duration) Promise {
+	end := now.Add(stored)
+	return Promise{until: end, length: stored, lengthUntil: end}
+}
+
+// Extend promises length from the given time, and never shortens a promise.
+// It reports whether Length changed, and so must be stored before any reply.
+func (p *Promise) Extend(from time.Time, length time.Duration) (store bool) {
+	end := from.Add(length)
+	if end.After(p.until) {
+		p.until = end
+	}
+	if length < p.length && from.Before(p.lengthUntil) {
+		return false
+	}
+	store = length != p.length
+	p.length, p.lengthUntil = length, p.until
+	return store
+}
+
+// Until is when the promise ends.
+func (p *Promise) Until() time.Time { return p.until }
+
+// Binds reports whether the promise still holds.
+func (p *Promise) Binds(now time.Time) bool { return now.Before(p.until) }
+
+// Length is the value to store for Resume.
+func (p *Promise) Length() time.Duration { return p.length }

@@ -1,0 +1,86 @@
+// Package ledger applies log entries to the replicated state. A new kind of
+// state is a field of wire.Ledger, a kind of wire.Command and a case in Apply.
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"github.com/muster/muster/leader/internal/wire"
+)
+
+const (
+	// DefaultVoters is the policy's count in a new cluster.
+	DefaultVoters = 5
+	// MaxDrains is how many members may be drained at once.
+	MaxDrains = 256
+	// maxDepartures is how many departures are remembered.
+	maxDepartures = 64
+)
+
+// DefaultPolicy is the policy of a new cluster.
+func DefaultPolicy() *wire.Policy {
+	return &wire.Policy{
+		Voters:         DefaultVoters,
+		ReplaceAfterNs: int64(30 * time.Second),
+		ForgetAfterNs:  int64(24 * time.Hour),
+	}
+}
+
+// Apply carries out a committed command. It must give the same result on every
+// member, so it reads no clock and no local state.
+func Apply(l *wire.Ledger, c *wire.Command) {
+	switch c := c.Kind.(type) {
+	case *wire.Command_Seats:
+		l.Seats = c.Seats.GetSeats()
+	case *wire.Command_Policy:
+		l.Policy = c.Policy
+	case *wire.Command_Drain:
+		release(l, c.Drain.GetId())
+		l.Drains = append(l.Drains, c.Drain)
+	case *wire.Command_Release:
+		release(l, c.Release)
+	case *wire.Command_Departure:
+		release(l, c.Departure.GetId())
+		depart(l, c.Departure)
+	}
+}
+
+func release(l *wire.Ledger, id uint64) {
+	l.Drains = slices.DeleteFunc(l.Drains, func(d *wire.Drain) bool { return d.Id == id })
+}
+
+func depart(l *wire.Ledger, d *wire.Departure) {
+	l.Departures = slices.DeleteFunc(l.Departures, func(old *wire.Departure) bool { return old.Id == d.Id })
+	if len(l.Departures) >= maxDepartures {
+		// A finished leave is worth less than a removal.
+		i := max(0, slices.IndexFunc(l.Departures, func(old *wire.Departure) bool {
+			return !old.Removed && Seat(l, old.Id) == nil
+		}))
+		l.Departures = slices.Delete(l.Departures, i, i+1)
+	}
+	l.Departures = append(l.Departures, d)
+}
+
+// Seat returns a member's seat, or nil.
+func Seat(l *wire.Ledger, id uint64) *wire.Seat { return find(l.Seats, id) }
+
+// Drain returns a member's drain, or nil.
+func Drain(l *wire.Ledger, id uint64) *wire.Drain { return find(l.Drains, id) }
+
+// Departure returns what keeps a member from a seat in the given boot, or nil.
+func Departure(l *wire.Ledger, id, boot uint64) *wire.Departure {
+	if d := find(l.Departures, id); d != nil && (d.Removed || boot <= d.Boot) {
+		return d
+	}
+	return nil
+}
+
+func find[T interface{ GetId() uint64 }](list []T, id uint64) (none T) {
+	for _, v := range list {
+		if v.GetId() == id {
+			return v
+		}
+	}
+	return none
+}

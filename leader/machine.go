@@ -1,0 +1,226 @@
+package leader
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"go.etcd.io/raft/v3"
+
+	"github.com/muster/muster/leader/internal/disk"
+	"github.com/muster/muster/leader/internal/founding"
+	"github.com/muster/muster/leader/internal/lease"
+	"github.com/muster/muster/leader/internal/replica"
+	"github.com/muster/muster/leader/internal/wire"
+)
+
+const (
+	defaultLease = 800 * time.Millisecond
+	storeVersion = 1
+	headKey      = "head"
+)
+
+// Machine is one member's part in founding, elections and upkeep.
+//
+// The caller gives it one or more inputs, calls Effects and carries them out,
+// publishes State, and sleeps until Deadline. If a save fails, the caller sends
+// nothing and drops the Machine. It is not safe for concurrent use.
+type Machine struct {
+	cfg  Config
+	rand *rand.Rand
+	fx   Effects
+
+	peers peerSet
+	links links
+	log   *replica.Replica
+
+	// founder is nil once this member has a cluster, and record nil until then.
+	founder *founding.Founder
+	inits   []initRequest
+	founded string // What to tell Init, if this member founded the cluster.
+	record  *wire.Record
+	// recordAt is when the record was last known to be current.
+	recordAt time.Time
+
+	promise  lease.Promise
+	election election
+	heard    heard
+	// reign is nil unless this member is raft's leader.
+	reign *reign
+	// tenure outlasts the reign, since a lease holds to its end.
+	tenure     tenure
+	drainsSeen map[uint64]time.Time
+
+	calls    []*call
+	recovery *recovery
+	stopping bool
+
+	// unsaved is true if the head has changed, and stale if state must be rebuilt.
+	unsaved     bool
+	savedPledge uint64
+	stale       bool
+	state       State
+	deadline    time.Time
+
+	// noPromise lets a test show that the promise is what keeps leases apart.
+	noPromise bool
+}
+
+// New resumes a member from everything that it has saved.
+func New(cfg Config, stored map[string][]byte, now time.Time) (*Machine, error) {
+	cfg.Lease, cfg.Name = cmp.Or(cfg.Lease, defaultLease), text(cfg.Name)
+	switch {
+	case cfg.ID == 0 || raft.IsLocalMsgTarget(cfg.ID):
+		return nil, fmt.Errorf("member ID %x is reserved", cfg.ID)
+	case cfg.Expect < 0:
+		return nil, fmt.Errorf("expect is %d, but cannot be negative", cfg.Expect)
+	case cfg.Lease < lease.Min || cfg.Lease > lease.Max:
+		return nil, fmt.Errorf("lease is %v, but must be from %v to %v", cfg.Lease, lease.Min, lease.Max)
+	}
+	head, err := loadHead(cfg.ID, stored)
+	if err != nil {
+		return nil, err
+	}
+	log, err := replica.Open(cfg.ID, head.Log, stored)
+	if err != nil {
+		return nil, fmt.Errorf("the stored log is damaged: %w", err)
+	}
+	m := &Machine{
+		cfg:     cfg,
+		rand:    rand.New(rand.NewPCG(cfg.Seed, cfg.ID)),
+		peers:   peerSet{byID: map[uint64]*peer{}},
+		links:   links{byID: map[uint64]*link{}},
+		log:     log,
+		record:  head.Record,
+		promise: lease.Resume(now, time.Duration(head.PromiseNs)),
+		stale:   true,
+	}
+	if m.record == nil {
+		m.startFounding(now, head.Pledge)
+	}
+	m.refreshState(now)
+	m.deadline = now
+	return m, nil
+}
+
+func loadHead(id uint64, stored map[string][]byte) (*wire.Head, error) {
+	head := &wire.Head{}
+	if len(stored) == 0 {
+		return head, nil
+	}
+	switch err := disk.Decode(stored, headKey, head); {
+	case err != nil:
+		return nil, fmt.Errorf("the stored vote is damaged: %w", err)
+	case head.Version != storeVersion:
+		return nil, fmt.Errorf("the stored vote has format %d, but this muster reads %d: run a newer muster", head.Version, storeVersion)
+	case head.Member != id:
+		return nil, errors.New("the stored vote belongs to another member")
+	}
+	return head, nil
+}
+
+// Tick does what has come due.
+func (m *Machine) Tick(now time.Time) {
+	m.found(now)
+	m.elect(now)
+	m.rule(now)
+	m.recover(now)
+	m.pursueCalls(now)
+	m.serve(now)
+	m.publish(now)
+	m.answerInits(now)
+}
+
+// Deadline is when Tick is next needed, as of the last Effects; zero for never.
+func (m *Machine) Deadline() time.Time { return m.deadline }
+
+// Effects returns the work that the inputs since the last call have made.
+func (m *Machine) Effects(now time.Time) Effects {
+	// A caller may read its clock once for a batch, and so before the leader
+	// sent one of its messages. The promise must not start that early.
+	if m.heard.unsettled > 0 {
+		m.extendPromise(now, m.heard.unsettled)
+		m.heard.unsettled = 0
+	}
+	m.Tick(now)
+	m.refreshState(now)
+	m.save()
+	m.deadline = m.nextDeadline(now)
+	fx := m.fx
+	m.fx = Effects{}
+	return fx
+}
+
+// State is what this member knew at the last Effects.
+func (m *Machine) State() State { return m.state }
+
+// Stop begins a graceful stop. The member keeps its seat.
+func (m *Machine) Stop(now time.Time) {
+	m.stopping = true
+	m.rule(now)
+}
+
+func (m *Machine) save() {
+	var pledge *wire.Proposal
+	if m.founder != nil {
+		pledge = m.founder.Pledge()
+	}
+	if !m.unsaved && !m.log.Dirty() && pledge.GetCluster() == m.savedPledge {
+		return
+	}
+	head := &wire.Head{
+		Version: storeVersion, Member: m.cfg.ID, Record: storedRecord(m.record),
+		Pledge: pledge, PromiseNs: int64(m.promise.Length()),
+	}
+	m.fx.Save, head.Log = m.log.Flush()
+	m.fx.Save[headKey] = disk.Encode(head)
+	m.unsaved, m.savedPledge = false, pledge.GetCluster()
+}
+
+// alarm finds the earliest of several times that are still to come.
+type alarm struct{ now, at time.Time }
+
+func (a *alarm) set(times ...time.Time) {
+	for _, t := range times {
+		if t.After(a.now) && (a.at.IsZero() || t.Before(a.at)) {
+			a.at = t
+		}
+	}
+}
+
+func (m *Machine) nextDeadline(now time.Time) time.Time {
+	a := alarm{now: now}
+	a.set(m.tenure.until, m.tenure.leadUntil)
+	if m.founder != nil {
+		a.set(m.founder.Deadline())
+	}
+	if m.reign != nil {
+		// All else that a leader times is checked at each renewal.
+		a.set(m.reign.renewAt, m.reign.expires)
+	} else if m.log.IsVoter(m.cfg.ID) || len(m.election.held) > 0 {
+		a.set(m.promise.Until(), m.heard.until, m.election.at)
+	}
+	for _, r := range m.inits {
+		a.set(r.expires)
+	}
+	for _, c := range m.calls {
+		a.set(c.resendAt, c.expires)
+	}
+	if m.recovery != nil {
+		a.set(m.recovery.resendAt)
+	}
+	return a.at
+}
+
+func (m *Machine) note(format string, args ...any) {
+	m.fx.Notes = append(m.fx.Notes, fmt.Sprintf(format, args...))
+}
+
+// renewEvery is 100 ms by default, so that several renewals in a row may be lost.
+func (m *Machine) renewEvery() time.Duration { return m.cfg.Lease / 8 }
+
+func (m *Machine) jitter(d time.Duration) time.Duration {
+	return time.Duration(m.rand.Int64N(int64(d)))
+}

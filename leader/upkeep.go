@@ -1,0 +1,153 @@
+package leader
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/leader/internal/ledger"
+	"github.com/muster/muster/leader/internal/upkeep"
+	"github.com/muster/muster/leader/internal/wire"
+)
+
+const (
+	// restFor spaces out reviews of all the members while nothing changes.
+	restFor = time.Second
+	// shunFor is how long a learner that did not catch up is passed over.
+	shunFor = time.Minute
+)
+
+// keepUp takes the next step of upkeep, if one is due.
+func (m *Machine) keepUp(now time.Time) {
+	r := m.reign
+	if now.Before(r.upkeepAt) || m.stopping || !m.settled(now) {
+		return
+	}
+	r.upkeepAt = now.Add(restFor)
+	m.assess(now)
+	if m.endDrain(now) {
+		return
+	}
+	replaceAfter := time.Duration(m.log.Ledger().Policy.GetReplaceAfterNs())
+	warm := true
+	for _, f := range r.followers {
+		if at := f.outSince.Add(replaceAfter); at.After(now) && at.Before(r.upkeepAt) {
+			r.upkeepAt = at
+		}
+		warm = warm && (!f.currentSince.IsZero() || now.Sub(f.since) >= m.cfg.Lease)
+	}
+	view := m.view(now)
+	step := upkeep.Next(view)
+	if !warm || step.Kind == upkeep.Wait {
+		r.upkeepAt = r.renewAt
+	}
+	if step.Kind == upkeep.Blocked && !warm {
+		return // Some have not had the time to answer.
+	}
+	m.take(now, step)
+}
+
+func (m *Machine) take(now time.Time, step upkeep.Step) {
+	r, t := m.reign, &m.tenure
+	waiting := ""
+	switch step.Kind {
+	case upkeep.Rest:
+	case upkeep.Wait, upkeep.Blocked:
+		waiting = step.Why
+	case upkeep.HandOver:
+		m.startHandover(now, m.successor(now), step.Why)
+	default:
+		if step.Kind == upkeep.GiveUp {
+			r.shunned[step.Out[0]] = now.Add(shunFor)
+		}
+		t.step = step.Why
+		r.pending = m.log.ProposeSeats(m.seatsAfter(step))
+		m.drain(now)
+	}
+	if waiting != t.waiting {
+		t.waiting, t.stuck, t.changed = waiting, step.Kind == upkeep.Blocked, true
+	}
+}
+
+func (m *Machine) seatsAfter(step upkeep.Step) []*wire.Seat {
+	seats := slices.DeleteFunc(slices.Clone(m.log.Ledger().Seats), func(s *wire.Seat) bool {
+		return slices.Contains(step.In, s.Id) || step.Kind != upkeep.Seat && slices.Contains(step.Out, s.Id)
+	})
+	for _, id := range step.In {
+		p := m.peer(id)
+		seat := &wire.Seat{Id: id, Name: p.Name, Zone: p.Zone, Learner: step.Kind == upkeep.Seat}
+		if seat.Learner && len(step.Out) > 0 {
+			seat.Replaces = step.Out[0]
+		}
+		seats = append(seats, seat)
+	}
+	return seats
+}
+
+// view gathers what upkeep decides from.
+func (m *Machine) view(now time.Time) upkeep.View {
+	r, l := m.reign, m.log.Ledger()
+	maps.DeleteFunc(r.shunned, func(_ uint64, until time.Time) bool { return !now.Before(until) })
+	v := upkeep.View{Leader: m.cfg.ID, Voters: max(1, int(l.Policy.GetVoters())), CanHandOver: m.successor(now) != 0}
+	add := func(member upkeep.Member) {
+		member.Leaving = ledger.Departure(l, member.ID, m.boot(member.ID)) != nil
+		member.Drained = ledger.Drain(l, member.ID) != nil
+		_, member.Shunned = r.shunned[member.ID]
+		v.Members = append(v.Members, member)
+	}
+	for _, s := range l.Seats {
+		add(m.seated(now, s))
+	}
+	for _, p := range m.peers.all() {
+		if p.alive() && r.followers[p.ID] == nil {
+			add(p.member(l.Policy.GetEligible()))
+		}
+	}
+	return v
+}
+
+func (m *Machine) seated(now time.Time, s *wire.Seat) upkeep.Member {
+	policy, p, f := m.log.Ledger().Policy, m.peer(s.Id), m.follower(s.Id)
+	// Knowing nothing of a member is no reason to move its seat.
+	member := upkeep.Member{ID: s.Id, Name: s.Name, Zone: s.Zone, Priority: 1, Eligible: true}
+	if p != nil {
+		member = p.member(policy.GetEligible())
+	}
+	member.Role, member.Replaces = upkeep.Voter, s.Replaces
+	if s.Learner {
+		member.Role = upkeep.Learner
+	}
+	member.Answering = m.answering(now, s.Id)
+	member.Current, member.Proven = !f.currentSince.IsZero(), f.proven()
+	member.Stuck = now.Sub(f.provenAt) >= max(upkeep.Patience, 4*m.cfg.Lease)
+	// It must have had a lease in which to answer this leader.
+	if after := time.Duration(policy.GetReplaceAfterNs()); !member.Answering && now.Sub(f.since) >= m.cfg.Lease {
+		member.Lost = after > 0 && now.Sub(f.outSince) >= after || p != nil && p.Down == downLeft
+	}
+	return member
+}
+
+// endDrain releases one drain that has served its purpose or run out.
+func (m *Machine) endDrain(now time.Time) bool {
+	for _, d := range m.log.Ledger().Drains {
+		p, f := m.peer(d.Id), m.follower(d.Id)
+		switch restarted := p.alive() && p.Boot > d.Boot; {
+		case restarted && (f == nil || !f.currentSince.IsZero()):
+			m.tenure.step = "the drain of " + d.Name + " ended: it is back"
+		case m.drainLeft(now, d) <= 0:
+			m.tenure.step = "the drain of " + d.Name + " expired"
+		default:
+			if restarted {
+				m.reign.upkeepAt = m.reign.renewAt
+			}
+			continue
+		}
+		m.propose(now, &wire.Command{Kind: &wire.Command_Release{Release: d.Id}})
+		return true
+	}
+	return false
+}
+
+func (m *Machine) drainLeft(now time.Time, d *wire.Drain) time.Duration {
+	return time.Duration(d.ForNs) - now.Sub(m.drainsSeen[d.Request])
+}
