@@ -21,4 +21,9 @@ const (
 	FalseFailure = "false-failure"
 	LostWrite    = "lost-write"
 	Recovery     = "recovery"
+	// The rest are found by whoever runs the scenario.
+	Start       = "start"
+	Expectation = "expectation"
+	AgentExit   = "agent-exit"
+	UserCheck   = "check"
 )

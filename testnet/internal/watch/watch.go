@@ -181,6 +181,14 @@ func (r *Recorder) Member(observer, subject string) api.Member {
 	return api.Member{}
 }
 
+// Leads reports whether an observer takes itself for the leader.
+func (r *Recorder) Leads(observer string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	v := r.views[observer]
+	return v != nil && v.LeaderName() == observer
+}
+
 // Changes returns the changes from a time on, oldest first. Do not write to them.
 func (r *Recorder) Changes(since time.Time) []Change {
 	r.mu.Lock()

@@ -1,0 +1,109 @@
+package runner
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/testnet/internal/check"
+	"github.com/muster/muster/testnet/internal/report"
+	"github.com/muster/muster/testnet/internal/scenario"
+)
+
+// Result is what happened in a run.
+type Result struct {
+	// Violations is empty if the run passed. They are in order of time.
+	Violations []Violation
+	Report     report.Run
+	// Logs holds the last lines of each member's programs.
+	Logs map[string][]string
+	// Writes to the fenced store.
+	Acknowledged, Refused int
+}
+
+// Violation is a broken promise, at a time counted from the start.
+type Violation struct {
+	At               time.Duration
+	Checker, Message string
+}
+
+func (v Violation) String() string {
+	return fmt.Sprintf("%.3fs %s: %s", v.At.Seconds(), v.Checker, v.Message)
+}
+
+// Close judges the run, and removes its processes and its network.
+func (c *Cluster) Close() (Result, error) {
+	c.noticeExits()
+	result := Result{Logs: map[string][]string{}}
+	result.Acknowledged, result.Refused = c.store.Writes()
+	for name, m := range c.members {
+		result.Logs[name] = m.log()
+	}
+	events := slices.Concat(c.events, c.observed())
+	for _, d := range c.damage {
+		events[d.event].Until = time.Since(c.began)
+	}
+	found := slices.Concat(c.violations, c.leases.Violations(), c.falseFailures(), c.store.Violations())
+	slices.SortStableFunc(found, func(a, b check.Violation) int { return a.At.Compare(b.At) })
+	for _, v := range found {
+		result.Violations = append(result.Violations, Violation{v.At.Sub(c.began), v.Checker, v.Message})
+		e := report.Event{At: v.At.Sub(c.began), Kind: report.Violation, Text: v.Checker + ": " + v.Message}
+		if v.Member != "" {
+			e.Members = []string{v.Member}
+		}
+		events = append(events, e)
+	}
+	result.Report = report.Run{
+		Title: filepath.Base(c.scenario.File), Network: string(c.opts.Network), Simulated: c.opts.Network == scenario.Memory,
+		Seed: c.opts.Seed, Members: c.names, Duration: time.Since(c.began), Events: events,
+	}
+	err := c.network.close()
+	c.observers.Wait()
+	return result, err
+}
+
+// falseFailures judges each time that a member began to list another as failed.
+func (c *Cluster) falseFailures() []check.Violation {
+	var found []check.Violation
+	own := map[string]api.Member{}
+	for _, change := range c.recorder.Changes(c.began) {
+		m := change.Member
+		if m.Name == change.Observer {
+			own[m.Name] = m
+		}
+		// After a wipe or a move, what is called failed may be the process that is gone.
+		if !change.Became(api.Failed) || m.ID != own[m.Name].ID || m.Addr != own[m.Name].Addr {
+			continue
+		}
+		found = append(found, c.history.Judge(check.Accusation{
+			At: change.At, Observer: change.Observer, Subject: m.Name, Cause: string(m.Cause),
+			Allowance: cmp.Or(c.members[change.Observer].config.FailAfter, defaultFailAfter),
+		})...)
+	}
+	return found
+}
+
+// observed turns the members' beliefs and leases into events of the report.
+func (c *Cluster) observed() []report.Event {
+	var events []report.Event
+	for _, change := range c.recorder.Changes(c.began) {
+		e := report.Event{At: change.At.Sub(c.began), Observer: change.Observer, Kind: report.Status, Member: change.Member.Name}
+		switch change.Type {
+		case api.EventMember:
+			e.Status, e.Cause = change.Member.Status, change.Member.Cause
+		case api.EventForget:
+		case api.EventLeader:
+			e.Kind, e.Member, e.Token = report.Leader, check.View{Leader: change.Leader}.LeaderName(), change.Leader.Token
+		default:
+			continue
+		}
+		events = append(events, e)
+	}
+	for _, l := range c.leases.All() {
+		events = append(events, report.Event{At: l.From.Sub(c.began), Until: l.Until.Sub(c.began), Kind: report.Lease, Member: l.Member, Token: l.Token})
+	}
+	return events
+}

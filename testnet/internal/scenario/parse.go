@@ -1,0 +1,128 @@
+package scenario
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/muster/muster/agent"
+)
+
+// Load reads a scenario file.
+func Load(path string) (*Scenario, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the scenario: %w", err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, MaxBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the scenario: %w", err)
+	}
+	if len(data) > MaxBytes {
+		return nil, fmt.Errorf("%s is larger than a scenario may be (%d bytes): split it, or use repeat", path, MaxBytes)
+	}
+	return Parse(path, data)
+}
+
+// Parse reads a scenario. A mistake in it is an *Error.
+func Parse(file string, data []byte) (*Scenario, error) {
+	root, err := parseTree(file, bytes.TrimPrefix(data, []byte("\ufeff")))
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{file: file}
+	s := &Scenario{File: file, RecoverWithin: DefaultRecoverWithin}
+	count := 0
+	later := func(*value) {} // These keys depend on others, wherever they stand.
+	r.table(root, keys{
+		"members":        func(v *value) { count = r.integer(v, 1, MaxMembers) },
+		"exec":           func(v *value) { s.Exec = Command{r.text(v), v.line} },
+		"check":          func(v *value) { s.Check = Command{r.text(v), v.line} },
+		"recover-within": func(v *value) { s.RecoverWithin = r.duration(v) },
+		"flags":          later,
+		"member":         later,
+		"step":           later,
+	}, "members")
+	if r.err != nil {
+		return nil, r.err
+	}
+	s.Members = r.members(root, count)
+	r.names = s.Names()
+	if steps := root.child("step"); steps != nil && r.want(steps, steps.kind == unstable.Array, "written [[step]]") {
+		for _, v := range steps.items {
+			s.Steps = append(s.Steps, r.step(v))
+		}
+	}
+	if r.err != nil {
+		return nil, r.err
+	}
+	return s, nil
+}
+
+// ParseStep reads the keys of one step. names holds the members and labels it may use.
+func ParseStep(text string, names []string) (Step, error) {
+	root, err := parseTree("step", []byte(text))
+	if err != nil {
+		return Step{}, err
+	}
+	root.key = "step"
+	r := &reader{file: "step", names: slices.Clone(names)}
+	step := r.step(root)
+	return step, r.err
+}
+
+func (r *reader) members(root *value, count int) []Member {
+	var shared agent.Config
+	if v := root.child("flags"); v != nil {
+		r.table(v, r.flags(&shared))
+	}
+	members := make([]Member, count)
+	byName := keys{}
+	for i := range members {
+		m := &members[i]
+		m.Flags = shared
+		m.Flags.Name = "m" + strconv.Itoa(i+1)
+		m.Flags.Tags = maps.Clone(shared.Tags)
+		byName[m.Flags.Name] = func(v *value) {
+			own := r.flags(&m.Flags)
+			own["down"] = func(v *value) { m.Down = r.boolean(v) }
+			r.table(v, own)
+		}
+	}
+	if v := root.child("member"); v != nil {
+		r.table(v, byName)
+		if !slices.ContainsFunc(members, func(m Member) bool { return !m.Down }) {
+			r.failf(v, "every member is down; at least one must start")
+		}
+	}
+	return members
+}
+
+func (r *reader) flags(cfg *agent.Config) keys {
+	return keys{
+		"zone":          func(v *value) { cfg.Zone = r.text(v) },
+		"priority":      func(v *value) { cfg.Priority = new(r.integer(v, 0, 1_000_000)) },
+		"expect":        func(v *value) { cfg.Expect = r.integer(v, 1, MaxMembers) },
+		"no-vote":       func(v *value) { cfg.NoVote = r.boolean(v) },
+		"leave-on-stop": func(v *value) { cfg.LeaveOnStop = r.boolean(v) },
+		"fail-after":    func(v *value) { cfg.FailAfter = r.duration(v) },
+		"stall-after":   func(v *value) { cfg.StallAfter = r.duration(v) },
+		"lease":         func(v *value) { cfg.Lease = r.duration(v) },
+		"tag": func(v *value) {
+			r.want(v, v.kind == unstable.Table, `a table such as { rack = "r1" }`)
+			if cfg.Tags == nil {
+				cfg.Tags = map[string]string{}
+			}
+			for _, tag := range v.items {
+				cfg.Tags[tag.key] = r.text(tag)
+			}
+		},
+	}
+}
