@@ -10,7 +10,11 @@ import (
 )
 
 // FindProgram looks for a program beside the running one, and then on PATH.
+// A name with a slash is a path.
 func FindProgram(name string) (string, error) {
+	if filepath.Base(name) != name {
+		return exec.LookPath(name)
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return "", err

@@ -1,6 +1,7 @@
 package procnet
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -127,4 +128,13 @@ func TestManyHostsAllReachEachOtherWithOneNeighbourEach(t *testing.T) {
 	}
 	must(t, n.SetRules([]link.Rule{{From: names, To: names, Loss: 1}}))
 	expect(t, n.Host("m40"), "tcp", n.Host("m39").Addr(), "silent")
+}
+
+// "make test" and CI run this one by name, to say whether namespaces were tested.
+func TestWhatCanRunHere(t *testing.T) {
+	err := Available()
+	if errors.Is(err, ErrUnavailable) {
+		t.Skipf("the tests in namespaces did not run: %v", err)
+	}
+	must(t, err)
 }

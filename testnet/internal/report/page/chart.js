@@ -1,6 +1,6 @@
 // Drawing. A canvas stays quick with any number of events, and shows names only as text.
 
-const GUTTER = 84, MARGIN = 8, STEP_ROWS = 3, ROW = 17;
+const GUTTER = 84, MARGIN = 8, STEP_ROWS = 3, ROW = 17, MOST_FAULT_LINES = 30;
 const TICKS = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1e3, 2e3, 5e3, 1e4, 15e3, 3e4, 6e4, 12e4, 3e5, 6e5, 18e5, 36e5];
 
 // A Painter draws on one canvas, with the view's times along its width.
@@ -78,7 +78,7 @@ function drawSteps(p, model, top) {
     const [start, end] = [Math.min(x, left) - 4, Math.max(x, left + width) + 4];
     const row = rows.findIndex(taken => taken.every(([a, b]) => end < a || start > b));
     const y = top + (row < 0 ? STEP_ROWS : row) * ROW;
-    if (p.shows(e.at)) p.bar(e.at, e.at, y, p.height, e.kind, row < 0 ? 1 : 0.35);
+    if (p.shows(e.at)) p.bar(e.at, e.at, y, p.height, e.kind, row < 0 && e.kind === "violation" ? 1 : 0.35);
     if (row < 0) continue;
     rows[row].push([start, end]);
     p.bar(e.at, e.until, y, ROW - 2, e.kind, 0.14);
@@ -113,7 +113,8 @@ function drawLanes(canvas, model, view) {
       p.bar(from, to, top + strip + band - 4, 4, state);
     }
   }
-  for (const e of model.faults) p.bar(e.at, e.at, 0, p.height, "fault", 0.35);
+  const faults = model.faults.filter(e => p.shows(e.at));
+  if (faults.length <= MOST_FAULT_LINES) for (const e of faults) p.bar(e.at, e.at, 0, p.height, "fault", 0.35);
   for (const e of model.violations) {
     p.bar(e.at, e.at, 0, p.height, "violation");
     if (!p.shows(e.at)) continue;

@@ -1,0 +1,198 @@
+// Package bench measures muster beside Serf and etcd, as real processes on the
+// same network with the same faults.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/testnet/internal/bench/cluster"
+	"github.com/muster/muster/testnet/internal/procnet"
+)
+
+// Options says what to measure.
+type Options struct {
+	// Muster, Serf and Etcd are paths. A peer without one is left out.
+	Muster, Serf, Etcd string
+	// TunedSerf is a command that calls cluster.RunTunedSerf.
+	TunedSerf []string
+	// Only names trials, and Systems names systems. Empty selects all.
+	Only, Systems []string
+	// Runs replaces each trial's own count, unless it is 0.
+	Runs int
+	// Window is how long idling, loss and load last.
+	Window time.Duration
+	// Loopback does without namespaces even where they work.
+	Loopback bool
+}
+
+// Check reports a mistake in the options.
+func (o Options) Check() error {
+	for _, word := range o.Only {
+		if !slices.ContainsFunc(trials, func(t trial) bool { return t.matches(word) }) {
+			return fmt.Errorf("no trial is called %q: choose from %s", word, strings.Join(Trials(), ", "))
+		}
+	}
+	for _, name := range o.Systems {
+		if !slices.Contains(systemOrder, name) {
+			return fmt.Errorf("no system is called %q: choose from %s", name, strings.Join(systemOrder, ", "))
+		}
+	}
+	if o.Runs < 0 {
+		return fmt.Errorf("cannot make %d runs: give 1 or more", o.Runs)
+	}
+	if o.Window < time.Second {
+		return fmt.Errorf("a window of %s is too short to count anything: give 1s or more", o.Window)
+	}
+	return nil
+}
+
+type bench struct {
+	Options
+	kind     procnet.Kind
+	progress *log.Logger
+	jobs     []*job
+	notes    []string
+}
+
+// Run writes Markdown tables to out. When interrupted, or when a measurement
+// fails, it still writes what it has, and then returns an error.
+func Run(ctx context.Context, o Options, out, progress io.Writer) error {
+	if err := o.Check(); err != nil {
+		return err
+	}
+	b := &bench{Options: o, kind: procnet.Namespaces, progress: log.New(progress, "", log.Ltime)}
+	if o.Loopback {
+		b.kind = procnet.Loopback
+	} else if err := procnet.Available(); err != nil {
+		b.kind = procnet.Loopback
+		b.note("Ran on loopback, because %v.", err)
+	}
+	b.plan()
+	if len(b.jobs) == 0 {
+		return errors.New(strings.Join(append([]string{"no chosen trial can run with the chosen systems."}, b.notes...), " "))
+	}
+	setting := b.describeSetting(ctx)
+	start := time.Now()
+	b.runStages(ctx)
+
+	failed := 0
+	for _, j := range b.jobs {
+		if j.err != nil && ctx.Err() == nil {
+			failed++
+			b.notes = append(b.notes, fmt.Sprintf("**%s of %s did not finish**: %v.", j.name, j.system, j.err))
+		}
+	}
+	if _, err := fmt.Fprintf(out, "%s- Took %s.\n%s", setting, time.Since(start).Round(time.Second), b.tables()); err != nil {
+		return err
+	}
+	if failed > 0 {
+		return fmt.Errorf("%d of %d measurements did not finish", failed, len(b.jobs))
+	}
+	return ctx.Err()
+}
+
+func (b *bench) note(format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if !slices.Contains(b.notes, text) {
+		b.notes = append(b.notes, text)
+		b.progress.Print(text)
+	}
+}
+
+func (b *bench) plan() {
+	var skipped []string
+	for _, t := range trials {
+		if len(b.Only) > 0 && !slices.ContainsFunc(b.Only, t.matches) {
+			continue
+		}
+		if t.namespaces && b.kind == procnet.Loopback {
+			skipped = append(skipped, t.name)
+			continue
+		}
+		for _, system := range t.systems {
+			if (len(b.Systems) == 0 || slices.Contains(b.Systems, system)) && b.canRun(system) {
+				b.add(t, system)
+			}
+		}
+	}
+	if len(skipped) > 0 {
+		b.note("Left out for want of namespaces: %s.", strings.Join(skipped, ", "))
+	}
+}
+
+func (b *bench) canRun(system string) bool {
+	switch {
+	case system == etcd && b.Etcd == "":
+		b.note("Left out etcd: install it (Debian's etcd-server), or give --etcd.")
+	case (system == serf || system == tuned) && b.Serf == "":
+		b.note("Left out Serf: run \"make bench\", which builds it, or give --serf.")
+	case system == tuned && b.kind == procnet.Loopback:
+		b.note("Left out tuned Serf: matching muster's traffic needs the byte counters of namespaces.")
+	default:
+		return true
+	}
+	return false
+}
+
+// add plans a job. Tuned Serf brings with it the idle jobs that give its speed and its traffic.
+func (b *bench) add(t trial, system string) {
+	if b.find(t.name, system) != nil {
+		return
+	}
+	count := t.runs
+	if system == serf {
+		count = t.serfRuns
+	}
+	b.jobs = append(b.jobs, &job{trial: t, system: system, count: cmp.Or(b.Runs, count), bench: b})
+	if system == tuned {
+		for _, other := range listers {
+			b.add(trials[slices.Index(Trials(), idleTrial(t.size))], other)
+		}
+	}
+}
+
+func idleTrial(size int) string { return fmt.Sprint("idle-", size) }
+
+func (b *bench) find(name, system string) *job {
+	if found := b.where(func(j *job) bool { return j.name == name && j.system == system }); len(found) > 0 {
+		return found[0]
+	}
+	return nil
+}
+
+func (b *bench) where(keep func(*job) bool) []*job {
+	return slices.DeleteFunc(slices.Clone(b.jobs), func(j *job) bool { return !keep(j) })
+}
+
+func (b *bench) system(name string, size int) (cluster.System, error) {
+	switch name {
+	case muster:
+		return cluster.Muster(b.Muster), nil
+	case serf:
+		return cluster.Serf(b.Serf), nil
+	case etcd:
+		return cluster.Etcd(b.Etcd), nil
+	}
+	speed, ok := b.speed(size)
+	if !ok {
+		return cluster.System{}, fmt.Errorf("its speed comes from %s, which did not finish", idleTrial(size))
+	}
+	return cluster.TunedSerf(b.TunedSerf, speed), nil
+}
+
+// speed is how much faster Serf's timers must run for it to send as much as muster.
+func (b *bench) speed(size int) (float64, bool) {
+	ours, theirs := b.find(idleTrial(size), muster), b.find(idleTrial(size), serf)
+	if ours == nil || theirs == nil || ours.meanSent == 0 || theirs.meanSent == 0 {
+		return 0, false
+	}
+	return ours.meanSent / theirs.meanSent, true
+}

@@ -1,0 +1,238 @@
+// Package cluster runs muster, Serf or etcd on test hosts, and follows what
+// each member believes. All three push their news, and it is timed on arrival.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/testnet/internal/procnet"
+)
+
+// System is a program that forms clusters.
+type System struct {
+	Name string
+	// Period is that of its probes or heartbeats, and HealPeriod that of its
+	// search for lost members. Faults come at a random point in them.
+	Period, HealPeriod time.Duration
+	// Lists and Elects say whether it reports members, and a leader.
+	Lists, Elects bool
+	// ListArgs is the command that prints one agent's members.
+	ListArgs func(h *procnet.Host) []string
+
+	args func(c *Cluster, i int) []string
+	// One of these two follows a member.
+	readLog func(line string, f *feed)
+	watch   func(ctx context.Context, h *procnet.Host, f *feed)
+	// ready is any further condition for a cluster to count as whole.
+	ready func(ctx context.Context, c *Cluster) bool
+}
+
+// Patience is the longest that anything is waited for.
+const Patience = 2 * time.Minute
+
+// ErrTimeout means that Patience ran out.
+var ErrTimeout = errors.New("not within " + Patience.String())
+
+// Cluster is one system on a network of its own. Members are known by index.
+// One goroutine at a time may use it.
+type Cluster struct {
+	System System
+	Net    *procnet.Network
+	Hosts  []*procnet.Host
+	// Procs holds each member's latest process.
+	Procs []*procnet.Process
+
+	feeds    []*feed
+	watchers sync.WaitGroup
+
+	mu       sync.Mutex
+	views    []View
+	verdicts []Verdict
+}
+
+// New makes the hosts m1 and up, and starts nothing.
+func New(kind procnet.Kind, system System, size int) (*Cluster, error) {
+	names := make([]string, size)
+	for i := range names {
+		names[i] = fmt.Sprint("m", i+1)
+	}
+	net, err := procnet.New(kind, names...)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{System: system, Net: net, Hosts: net.Hosts(), Procs: make([]*procnet.Process, size), feeds: make([]*feed, size)}
+	for range size {
+		c.views = append(c.views, View{Members: make([]Belief, size)})
+	}
+	return c, nil
+}
+
+// Close ends every process and removes the hosts.
+func (c *Cluster) Close() error {
+	for i := range c.Hosts {
+		c.forget(i)
+	}
+	err := c.Net.Close()
+	c.watchers.Wait()
+	return err
+}
+
+// Start starts members, with whatever they stored before.
+func (c *Cluster) Start(members ...int) error {
+	for _, i := range members {
+		c.forget(i)
+		ctx, cancel := context.WithCancel(context.Background())
+		f := &feed{cluster: c, member: i, cancel: cancel}
+		c.feeds[i] = f
+		p, err := c.Hosts[i].Start(procnet.Command{Args: c.System.args(c, i), Stdout: f, Stderr: f})
+		if err != nil {
+			return err
+		}
+		c.Procs[i] = p
+		if c.System.watch != nil {
+			c.watchers.Go(func() { c.System.watch(ctx, c.Hosts[i], f) })
+		}
+	}
+	return nil
+}
+
+// Kill ends a member with SIGKILL.
+func (c *Cluster) Kill(i int) error {
+	c.forget(i)
+	return c.Procs[i].Kill()
+}
+
+// Stop ends a member with SIGTERM.
+func (c *Cluster) Stop(i int) error {
+	c.forget(i)
+	return c.Procs[i].Stop(Patience)
+}
+
+// forget stops following a member's process, which is now free to end.
+func (c *Cluster) forget(i int) {
+	if c.feeds[i] == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.feeds[i].cancel()
+	c.feeds[i].ended = true
+	c.feeds[i] = nil
+	c.views[i] = View{Members: make([]Belief, len(c.Hosts))}
+}
+
+// All lists every member.
+func (c *Cluster) All() []int { return c.AllBut(-1) }
+
+// AllBut lists every member but one.
+func (c *Cluster) AllBut(one int) []int {
+	var members []int
+	for i := range c.Hosts {
+		if i != one {
+			members = append(members, i)
+		}
+	}
+	return members
+}
+
+// Names turns indexes into names.
+func (c *Cluster) Names(members ...int) []string {
+	var names []string
+	for _, i := range members {
+		names = append(names, c.Hosts[i].Name())
+	}
+	return names
+}
+
+// Await waits for a condition, and returns when the news that met it arrived.
+// How often it looks has no bearing on that time.
+func (c *Cluster) Await(ctx context.Context, met Condition) (time.Time, error) {
+	var at time.Time
+	err := c.poll(ctx, func() (ok bool) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		at, ok = met(c.views)
+		return ok
+	})
+	return at, err
+}
+
+func (c *Cluster) poll(ctx context.Context, done func() bool) error {
+	for start := time.Now(); !done(); {
+		if err := c.Crashed(); err != nil {
+			return err
+		}
+		if time.Since(start) > Patience {
+			return ErrTimeout
+		}
+		if err := Sleep(ctx, 20*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return c.Crashed()
+}
+
+// Crashed reports a process that ended when it was not meant to.
+func (c *Cluster) Crashed() error {
+	for i, f := range c.feeds {
+		if f == nil {
+			continue
+		}
+		select {
+		case <-c.Procs[i].Done():
+			return fmt.Errorf("%s on %s exited with status %d; its last words: %q", c.System.Name, c.Hosts[i].Name(), c.Procs[i].Wait(), f.lastLines())
+		default:
+		}
+	}
+	return nil
+}
+
+// Settle waits until all list all as alive and agree on a leader, as far as
+// the system does either.
+func (c *Cluster) Settle(ctx context.Context) error {
+	missing := ""
+	err := c.poll(ctx, func() bool {
+		switch {
+		case c.System.Lists && !c.holds(AllAlive):
+			missing = "every member to list every other as alive"
+		case c.System.Elects && !c.holds(OneLeader):
+			missing = "all members to agree on a leader"
+		case c.System.ready != nil && !c.System.ready(ctx, c):
+			missing = "all voters to be healthy"
+		default:
+			return true
+		}
+		return false
+	})
+	if errors.Is(err, ErrTimeout) {
+		return fmt.Errorf("waited for %s: %w", missing, err)
+	}
+	return err
+}
+
+// Rest settles, waits for at least the given time, and returns at a random
+// point in the system's period.
+func (c *Cluster) Rest(ctx context.Context, least time.Duration) error {
+	if err := c.Settle(ctx); err != nil {
+		return err
+	}
+	if err := Sleep(ctx, least+rand.N(c.System.Period)); err != nil {
+		return err
+	}
+	return c.Settle(ctx)
+}
+
+// Sleep waits, unless ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}

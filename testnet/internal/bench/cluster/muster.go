@@ -1,0 +1,88 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/testnet/internal/procnet"
+)
+
+// voters is how many members found a cluster. It is also the default number of voters.
+const voters = 5
+
+// Muster is the muster agent at its defaults, followed through its watch stream.
+func Muster(path string) System {
+	return System{
+		Name: "muster", Period: 200 * time.Millisecond, HealPeriod: time.Second, Lists: true, Elects: true,
+		ListArgs: func(h *procnet.Host) []string { return []string{path, "members", "--socket", h.Socket()} },
+		args: func(c *Cluster, i int) []string {
+			founders := c.Hosts[:min(voters, len(c.Hosts))]
+			args := c.Hosts[i].AgentArgs(path)
+			for _, h := range founders {
+				args = append(args, "--join", h.Addr().String())
+			}
+			if i < len(founders) {
+				args = append(args, "--expect", fmt.Sprint(len(founders)))
+			}
+			return args
+		},
+		watch: watchMuster,
+		ready: votersHealthy,
+	}
+}
+
+func watchMuster(ctx context.Context, h *procnet.Host, f *feed) {
+	agent, err := client.New(client.Socket(h.Socket()))
+	if err != nil {
+		return // The agent refuses the same path, and says why.
+	}
+	defer agent.Close()
+	for Sleep(ctx, 5*time.Millisecond) == nil {
+		for e, err := range agent.Watch(ctx) {
+			if err != nil {
+				break
+			}
+			members := e.Members
+			if e.Member != nil && e.Type != api.EventForget {
+				members = append(members, *e.Member)
+			}
+			for _, m := range members {
+				f.status(m.Name, m.Status)
+				if m.Name == h.Name() {
+					f.ready(m.Ready)
+				}
+			}
+			if e.Leader != nil && e.Leader.Leader != nil {
+				f.leader(*e.Leader.Leader, e.Leader.Self)
+			} else if e.Leader != nil {
+				f.leader("", false)
+			}
+		}
+	}
+}
+
+func votersHealthy(ctx context.Context, c *Cluster) bool {
+	status, err := c.Status(ctx)
+	learning := slices.ContainsFunc(status.Voters, func(v api.Voter) bool { return v.State != api.VoterFull })
+	return err == nil && status.Healthy && !learning
+}
+
+// Status asks muster's leader how the voters are.
+func (c *Cluster) Status(ctx context.Context) (api.Status, error) {
+	leader, err := c.Leader(ctx)
+	if err != nil {
+		return api.Status{}, err
+	}
+	agent, err := client.New(client.Socket(c.Hosts[leader].Socket()))
+	if err != nil {
+		return api.Status{}, err
+	}
+	defer agent.Close()
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	return agent.Status(ctx)
+}

@@ -1,0 +1,78 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/muster/muster/testnet/internal/bench/cluster"
+	"github.com/muster/muster/testnet/internal/procnet"
+)
+
+const (
+	tunedSerfCommand = "tuned-serf"
+	exitUsage        = 2
+)
+
+// Command is "muster-testnet bench".
+func Command() *cli.Command {
+	return &cli.Command{
+		Name:  "bench",
+		Usage: "Measure muster beside Serf and etcd, and print Markdown tables",
+		Description: "Takes about 12 minutes, and wants an otherwise idle machine.\n\nThe trials:\n  " + strings.Join(Trials(), "\n  ") +
+			"\n\nExamples:\n  muster-testnet bench > results.md\n  muster-testnet bench --only kill --systems muster --runs 200",
+		Flags: []cli.Flag{
+			&cli.StringSliceFlag{Name: "only", Usage: "run only these `TRIALS`; kill stands for kill-5 and kill-32"},
+			&cli.StringSliceFlag{Name: "systems", Usage: "measure only these `SYSTEMS`: " + strings.Join(systemOrder, ", ")},
+			&cli.IntFlag{Name: "runs", Usage: "make `N` runs of each trial", DefaultText: "2 to 100, by trial"},
+			&cli.DurationFlag{Name: "window", Usage: "idle, or endure loss or load, for this `DURATION`", Value: 30 * time.Second},
+			&cli.BoolFlag{Name: "loopback", Usage: "do without namespaces, and the trials that need them"},
+			programFlag(muster), programFlag(serf), programFlag(etcd),
+		},
+		HideHelpCommand: true,
+		Subcommands: []*cli.Command{{
+			Name: tunedSerfCommand, Hidden: true, SkipFlagParsing: true,
+			Action: func(c *cli.Context) error { return cluster.RunTunedSerf(c.Context, c.Args().Slice(), c.App.ErrWriter) },
+		}},
+		Action: func(c *cli.Context) error {
+			o, err := options(c)
+			if err != nil {
+				return cli.Exit(err, exitUsage)
+			}
+			return Run(c.Context, o, c.App.Writer, c.App.ErrWriter)
+		},
+	}
+}
+
+func programFlag(name string) cli.Flag {
+	return &cli.StringFlag{Name: name, Usage: "`PATH` of " + name, DefaultText: "beside this program, or on PATH"}
+}
+
+func options(c *cli.Context) (Options, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return Options{}, err
+	}
+	o := Options{
+		TunedSerf: []string{self, c.Command.Name, tunedSerfCommand},
+		Only:      c.StringSlice("only"), Systems: c.StringSlice("systems"),
+		Runs: c.Int("runs"), Window: c.Duration("window"), Loopback: c.Bool("loopback"),
+	}
+	if c.Args().Present() {
+		return o, fmt.Errorf("bench takes no arguments, and got %q: choose trials with --only", c.Args().First())
+	}
+	if err := o.Check(); err != nil {
+		return o, err
+	}
+	for name, path := range map[string]*string{muster: &o.Muster, serf: &o.Serf, etcd: &o.Etcd} {
+		// A peer that nobody asked for by path may be missing.
+		if *path, err = procnet.FindProgram(cmp.Or(c.String(name), name)); err != nil && (name == muster || c.IsSet(name)) {
+			return o, fmt.Errorf("%w: give its path with --%s", err, name)
+		}
+	}
+	return o, nil
+}

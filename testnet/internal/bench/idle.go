@@ -1,0 +1,119 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/testnet/internal/bench/cluster"
+)
+
+// usage is what one member has used so far.
+type usage struct {
+	sent     uint64
+	cpu      time.Duration
+	resident int
+}
+
+func idle(ctx context.Context, j *job) error {
+	// Ten periods see the gossip about the joins out.
+	if err := j.Rest(ctx, max(3*time.Second, 10*j.System.Period)); err != nil {
+		return err
+	}
+	start := time.Now()
+	before, err := j.usage()
+	if err != nil {
+		return err
+	}
+	if err := cluster.Sleep(ctx, j.bench.Window); err != nil {
+		return err
+	}
+	seconds := time.Since(start).Seconds()
+	after, err := j.usage()
+	if err = errors.Join(j.Crashed(), err); err != nil {
+		return err
+	}
+	others, err := j.nonVoters(ctx)
+	if err != nil {
+		return err
+	}
+
+	sent := func(i int) float64 { return float64(after[i].sent-before[i].sent) / seconds / 1000 }
+	cpu := func(i int) float64 { return (after[i].cpu - before[i].cpu).Seconds() / seconds * 100 }
+	resident := func(i int) float64 { return float64(after[i].resident) / 1e6 }
+	record := func(row, format string, value float64) {
+		c := j.cell(costs, fmt.Sprintf("%d members: %s", j.size, row))
+		c.value, c.text = value, fmt.Sprintf(format, value)
+	}
+	j.meanSent = mean(j.All(), sent)
+	record("sent, mean of all", "%.2f KB/s", j.meanSent)
+	if j.size > 5 {
+		record("sent, mean of non-voters", "%.2f KB/s", mean(others, sent))
+	}
+	record("sent, busiest member", "%.2f KB/s", slices.Max(each(j.All(), sent)))
+	// Tuned Serf is the library inside this program, so its memory says nothing about Serf's.
+	if j.system != tuned {
+		record("resident memory, mean", "%.1f MB", mean(j.All(), resident))
+	}
+	record("share of a core, mean", "%.2f%%", mean(j.All(), cpu))
+	return nil
+}
+
+func (j *job) nonVoters(ctx context.Context) ([]int, error) {
+	if j.system != muster {
+		return j.All(), nil
+	}
+	status, err := j.Status(ctx)
+	return slices.DeleteFunc(j.All(), func(i int) bool {
+		return slices.ContainsFunc(status.Voters, func(v api.Voter) bool { return v.Name == j.Hosts[i].Name() })
+	}), err
+}
+
+// usage works only on Linux, as namespaces do.
+func (j *job) usage() ([]usage, error) {
+	var all []usage
+	for i, h := range j.Hosts {
+		traffic, err := h.Traffic()
+		if err != nil {
+			return nil, err
+		}
+		pid := j.Procs[i].Pid()
+		// The clock that clock_getcpuclockid(3) names. /proc counts only in steps of 10 ms.
+		var cpu unix.Timespec
+		if err := unix.ClockGettime(int32(^pid<<3|2), &cpu); err != nil {
+			return nil, fmt.Errorf("read the CPU time of %s: %w", h.Name(), err)
+		}
+		statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+		if err != nil {
+			return nil, err
+		}
+		var size, pages int
+		if _, err := fmt.Sscan(string(statm), &size, &pages); err != nil {
+			return nil, fmt.Errorf("read the memory use of %s: %w", h.Name(), err)
+		}
+		all = append(all, usage{traffic.SentBytes, time.Duration(cpu.Nano()), pages * os.Getpagesize()})
+	}
+	return all, nil
+}
+
+func each(members []int, value func(int) float64) []float64 {
+	var values []float64
+	for _, i := range members {
+		values = append(values, value(i))
+	}
+	return values
+}
+
+func mean(members []int, value func(int) float64) float64 {
+	sum := 0.0
+	for _, v := range each(members, value) {
+		sum += v
+	}
+	return sum / float64(len(members))
+}

@@ -1,0 +1,98 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/testnet/internal/bench/cluster"
+)
+
+func (b *bench) runStages(ctx context.Context) {
+	together(ctx, b.where(func(j *job) bool { return j.stage == calibrating && j.system != tuned }))
+	together(ctx, b.where(func(j *job) bool { return j.stage == calibrating && j.system == tuned }))
+
+	// Only muster notices a kill within milliseconds.
+	isAlone := func(j *job) bool { return j.stage == alone && (j.system == muster || !j.matches("kill")) }
+	inTurn(ctx, b.where(isAlone))
+
+	shared := func(systems ...string) []*job {
+		return b.where(func(j *job) bool {
+			return (j.stage == beside || j.stage == alone) && !isAlone(j) && slices.Contains(systems, j.system)
+		})
+	}
+	var wg sync.WaitGroup
+	for _, j := range setUpAll(ctx, shared(serf)) {
+		wg.Go(func() { j.measure(ctx) })
+	}
+	for _, system := range []string{muster, tuned, etcd} {
+		// Backwards, so that the timed trials come when most other clusters are done.
+		jobs := shared(system)
+		slices.Reverse(jobs)
+		wg.Go(func() { inTurn(ctx, jobs) })
+	}
+	wg.Wait()
+
+	together(ctx, b.where(func(j *job) bool { return j.stage == last }))
+}
+
+func inTurn(ctx context.Context, jobs []*job) {
+	for _, j := range jobs {
+		together(ctx, []*job{j})
+	}
+}
+
+// together measures only once every cluster is up, since starting one is hard work.
+func together(ctx context.Context, jobs []*job) {
+	var wg sync.WaitGroup
+	for _, j := range setUpAll(ctx, jobs) {
+		wg.Go(func() { j.measure(ctx) })
+	}
+	wg.Wait()
+}
+
+func setUpAll(ctx context.Context, jobs []*job) []*job {
+	for _, j := range jobs {
+		if j.err = ctx.Err(); j.err == nil {
+			j.err = j.setUp(ctx)
+		}
+	}
+	return jobs
+}
+
+func (j *job) setUp(ctx context.Context) error {
+	system, err := j.bench.system(j.system, j.size)
+	if err != nil {
+		return err
+	}
+	if j.Cluster, err = cluster.New(j.bench.kind, system, j.size); err != nil {
+		return err
+	}
+	for _, i := range j.All() {
+		// Paced, to spare the clusters that are being measured meanwhile.
+		if err := errors.Join(j.Start(i), cluster.Sleep(ctx, 30*time.Millisecond)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *job) measure(ctx context.Context) {
+	start := time.Now()
+	if j.err == nil {
+		j.err = j.Settle(ctx)
+	}
+	if j.err == nil {
+		j.bench.progress.Printf("%s of %s: started", j.name, j.system)
+		j.err = j.run(ctx, j)
+	}
+	if j.Cluster != nil {
+		j.err = errors.Join(j.err, j.Close())
+	}
+	if ctx.Err() == nil {
+		j.bench.progress.Printf("%s of %s: %v after %s", j.name, j.system, cmp.Or(j.err, errors.New("done")), time.Since(start).Round(time.Second))
+	}
+}

@@ -1,0 +1,205 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/muster/muster/testnet/internal/bench/cluster"
+)
+
+type table int
+
+const (
+	timings table = iota
+	mistakes
+	costs
+)
+
+// cell is one system's result in one row.
+type cell struct {
+	table table
+	row   string
+
+	samples []time.Duration // Of timings.
+	text    string          // Of the others.
+	value   float64         // Of costs.
+
+	runs, verdicts, members int // Of mistakes.
+}
+
+var titles = map[string]string{muster: "muster", serf: "Serf", tuned: "Serf, tuned", etcd: "etcd"}
+
+func (j *job) cell(t table, row string) *cell {
+	for _, c := range j.cells {
+		if c.row == row {
+			return c
+		}
+	}
+	j.cells = append(j.cells, &cell{table: t, row: row})
+	return j.cells[len(j.cells)-1]
+}
+
+func (j *job) sample(row string, d time.Duration) {
+	c := j.cell(timings, row)
+	c.samples = append(c.samples, d)
+}
+
+// tally adds one run's wrong verdicts to a row.
+func (j *job) tally(row string, verdicts []cluster.Verdict, wrong func(cluster.Verdict) bool) {
+	c := j.cell(mistakes, row)
+	accused := map[int]bool{}
+	for _, v := range verdicts {
+		if wrong(v) {
+			c.verdicts++
+			accused[v.On] = true
+		}
+	}
+	c.runs++
+	c.members += len(accused)
+	c.text = "0"
+	if c.verdicts > 0 {
+		c.text = fmt.Sprintf("%d (%d)", c.members, c.verdicts)
+	}
+	if c.runs > 1 {
+		c.text += fmt.Sprintf(" in %d runs", c.runs)
+	}
+}
+
+// row holds the cells of one row, by system.
+type row struct {
+	title string
+	cells map[string]*cell
+}
+
+func (b *bench) rows(t table) []row {
+	var rows []row
+	for _, name := range Trials() {
+		for _, j := range b.where(func(j *job) bool { return j.name == name }) {
+			for _, c := range j.cells {
+				if c.table != t {
+					continue
+				}
+				i := slices.IndexFunc(rows, func(r row) bool { return r.title == c.row })
+				if i < 0 {
+					i, rows = len(rows), append(rows, row{c.row, map[string]*cell{}})
+				}
+				rows[i].cells[j.system] = c
+			}
+		}
+	}
+	return rows
+}
+
+func (b *bench) tables() string {
+	var out strings.Builder
+	for _, size := range []int{5, 32} {
+		if speed, ok := b.speed(size); ok && b.find(idleTrial(size), tuned) != nil {
+			fmt.Fprintf(&out, "- Tuned Serf at %d members: every interval divided by %.1f, so a probe every %s.\n",
+				size, speed, formatDuration(time.Duration(float64(time.Second)/speed)))
+		}
+	}
+	for _, note := range b.notes {
+		fmt.Fprintf(&out, "- %s\n", note)
+	}
+	section := func(title, legend string, lines [][]string) {
+		if len(lines) > 1 {
+			fmt.Fprintf(&out, "\n## %s\n\n%s\n\n%s", title, legend, markdown(lines))
+		}
+	}
+	section("Time", "The ratio is the peer's median over muster's: below 1, muster loses. With under 100 runs, p99 is the worst run.",
+		timingLines(b.rows(timings)))
+	section("False failures", "Running members that were called failed, added up over the runs. In brackets, each observer's verdict counts.",
+		wideLines(b.rows(mistakes)))
+	section("Idle cost", "Bytes include Ethernet, IP and transport headers. In brackets, the peer's cost over muster's: below 1, muster loses.",
+		wideLines(b.rows(costs)))
+	return out.String()
+}
+
+func timingLines(rows []row) [][]string {
+	lines := [][]string{{"What", "System", "Runs", "Median", "p90", "p99", "Ratio"}}
+	for _, r := range rows {
+		title := r.title
+		for _, system := range systemOrder {
+			c, versus := r.cells[system], ""
+			if c == nil {
+				continue
+			}
+			if ours := r.cells[muster]; ours != nil && c != ours {
+				versus = formatRatio(float64(median(c.samples)) / float64(median(ours.samples)))
+			}
+			lines = append(lines, []string{title, titles[system], fmt.Sprint(len(c.samples)), formatDuration(median(c.samples)),
+				formatDuration(percentile(c.samples, 90)), formatDuration(percentile(c.samples, 99)), versus})
+			title = ""
+		}
+	}
+	return lines
+}
+
+func wideLines(rows []row) [][]string {
+	lines := [][]string{{"What", titles[muster], titles[serf], titles[tuned]}}
+	for _, r := range rows {
+		line := []string{r.title}
+		for _, system := range listers {
+			c := cmp.Or(r.cells[system], &cell{text: "-"})
+			text := c.text
+			if ours := r.cells[muster]; ours != nil && c != ours && ours.value > 0 && c.value > 0 {
+				text += " (" + formatRatio(c.value/ours.value) + ")"
+			}
+			line = append(line, text)
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// markdown pads the columns, so that the table also reads well in a terminal.
+func markdown(lines [][]string) string {
+	widths, rule := make([]int, len(lines[0])), make([]string, len(lines[0]))
+	for i := range widths {
+		for _, line := range lines {
+			widths[i] = max(widths[i], utf8.RuneCountInString(line[i]))
+		}
+		rule[i] = strings.Repeat("-", widths[i])
+	}
+	var out strings.Builder
+	for _, line := range slices.Concat(lines[:1], [][]string{rule}, lines[1:]) {
+		for i, text := range line {
+			fmt.Fprintf(&out, "| %-*s ", widths[i], text)
+		}
+		out.WriteString("|\n")
+	}
+	return out.String()
+}
+
+func median(samples []time.Duration) time.Duration {
+	sorted := slices.Sorted(slices.Values(samples))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+// percentile goes by nearest rank, so it is always a time that was measured.
+func percentile(samples []time.Duration, p int) time.Duration {
+	return slices.Sorted(slices.Values(samples))[(len(samples)*p+99)/100-1]
+}
+
+func formatDuration(d time.Duration) string {
+	switch {
+	case d >= cluster.Patience:
+		return fmt.Sprintf("over %.0f s", cluster.Patience.Seconds())
+	case d >= time.Second:
+		return fmt.Sprintf("%.2f s", d.Seconds())
+	case d >= 20*time.Millisecond:
+		return fmt.Sprintf("%.0f ms", d.Seconds()*1000)
+	}
+	return fmt.Sprintf("%.1f ms", d.Seconds()*1000)
+}
+
+func formatRatio(r float64) string {
+	if r >= 10 {
+		return fmt.Sprintf("%.0f×", r)
+	}
+	return fmt.Sprintf("%.2f×", r)
+}
