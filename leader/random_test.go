@@ -1,0 +1,248 @@
+package leader
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/leader/internal/upkeep"
+	"github.com/muster/muster/leader/internal/wire"
+)
+
+var (
+	seedsFlag = flag.Int("seeds", 40, "how many random runs to simulate")
+	seedFlag  = flag.Int("seed", 1, "the seed of the first random run, and of each scenario")
+)
+
+func TestRandomFaults(t *testing.T) {
+	for seed := *seedFlag; seed < *seedFlag+*seedsFlag; seed++ {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
+			newSim(t, uint64(seed)).storm()
+		})
+	}
+}
+
+func TestRunReplaysFromItsSeed(t *testing.T) {
+	digest := func(seed uint64) uint32 {
+		s := newSim(t, seed)
+		s.storm()
+		return s.digest
+	}
+	if a, b, other := digest(3), digest(3), digest(4); a != b || a == other {
+		t.Fatalf("digests of all messages: %x and %x from one seed, %x from another", a, b, other)
+	}
+}
+
+func TestLeasesOverlapWithoutThePromise(t *testing.T) {
+	for seed := range uint64(200) {
+		s := newSim(t, seed)
+		s.noPromise = true
+		s.populate()
+		if s.faults(30); strings.HasPrefix(s.check.violation, "overlap") {
+			t.Logf("seed %d: %s", seed, s.check.violation)
+			return
+		}
+	}
+	t.Fatal("the checker saw no overlap with the promise switched off")
+}
+
+func TestCheckerSeesFallingAndRepeatedTokens(t *testing.T) {
+	for _, next := range []uint64{4, 5} {
+		var c checker
+		c.lease(0, sec, 1, 5)
+		if c.lease(2*sec, 3*sec, 2, next); !strings.HasPrefix(c.violation, "token") {
+			t.Errorf("token %d after 5: violation is %q", next, c.violation)
+		}
+	}
+}
+
+// storm checks safety through bouts of faults, and recovery after each.
+func (s *sim) storm() {
+	s.populate()
+	for range 2 {
+		s.faults(8 + s.rand.IntN(8))
+		s.calm()
+		s.await(20*sec, "one leader after the heal", func() bool { return s.agreed() || s.quorumWiped() })
+		if s.quorumWiped() {
+			s.rescue()
+		}
+	}
+	s.await(90*sec, "upkeep to finish", s.tidy)
+	s.run(sec)
+	s.await(20*sec, "one leader at the end", s.agreed)
+	want := s.leader().m.log
+	for _, n := range s.voters() {
+		same := n.m.log.Commit() != want.Commit() || proto.Equal(n.m.log.Ledger(), want.Ledger())
+		s.require(same, "the ledger of %v is %v, and the leader's %v", n, n.m.log.Ledger(), want.Ledger())
+	}
+}
+
+func (s *sim) populate() {
+	members := 2 + s.rand.IntN(6)
+	expect := 1 + s.rand.IntN(min(members, 5))
+	byInit, mixedLeases := s.chance(0.2), s.chance(0.2)
+	for i := range members {
+		n := s.add()
+		// The ends of the range are what test the drift margin.
+		n.rate = []float64{0.99, 0.99 * 1.02, 1}[s.rand.IntN(3)]
+		n.fsync, n.Zone = ms+s.upTo(10*ms), fmt.Sprint("z", s.rand.IntN(3))
+		if !byInit && i < 2*expect-1 {
+			n.expect = expect
+		}
+		if mixedLeases {
+			n.lease = 400*ms + s.upTo(sec)
+		}
+	}
+	s.startAll(s.nodes)
+	if byInit {
+		// Init needs the members to be in reach of one another.
+		s.run(500 * ms)
+		s.init(s.anyNode())
+		s.init(s.anyNode())
+		s.awaitLeader()
+	} else if s.chance(0.7) {
+		s.awaitLeader()
+	}
+}
+
+func (s *sim) anyNode() *node { return s.nodes[s.rand.IntN(len(s.nodes))] }
+
+func (s *sim) faults(count int) {
+	s.loss, s.repeat, s.straggle = s.rand.Float64()*0.15, s.rand.Float64()*0.1, s.rand.Float64()*0.03
+	s.jitter = []time.Duration{ms, ms, 20 * ms, 120 * ms}[s.rand.IntN(4)]
+	s.lies = []float64{0, 0, 0.02}[s.rand.IntN(3)]
+	s.beforeSave = func(n *node, _ Effects) {
+		if s.chance(0.02) {
+			n.later(s.upTo(n.fsync-1), n.restart)
+		} else if s.chance(0.005) {
+			n.failDisk(s.upTo(2 * sec))
+		}
+	}
+	for range count {
+		n := s.anyNode()
+		if l := s.leader(); l != nil && s.chance(0.4) {
+			n = l
+		}
+		if n.Down != "" {
+			n.start()
+		} else if n.m != nil {
+			s.fault(n)
+		}
+		s.run(s.upTo(1500 * ms))
+	}
+}
+
+func (s *sim) fault(n *node) {
+	switch other := s.anyNode(); s.rand.IntN(20) {
+	case 0:
+		n.crash()
+	case 1, 2:
+		n.restart()
+	case 3:
+		n.stop()
+	case 4:
+		n.pause(s.upTo(3 * sec))
+	case 5:
+		s.split(n)
+	case 6:
+		s.split(n, other)
+	case 7:
+		s.logf("random one-way cuts")
+		for range 2 * len(s.nodes) {
+			s.cuts[[2]*node{s.anyNode(), s.anyNode()}] = true
+		}
+	case 8, 9, 10:
+		s.heal()
+	case 11:
+		s.logf("the disk of %v hangs", n)
+		n.diskAt = s.now + s.upTo(4*sec)
+	case 12:
+		n.set(func(p *Peer) { p.Ready = !p.Ready })
+	case 13:
+		if s.canSpare(n) {
+			n.expect = 0
+			n.wipe()
+			n.start()
+		}
+	case 14, 15:
+		change := PolicyChange{Voters: new(1 + 2*s.rand.IntN(4)), ReplaceAfter: new(ms + s.upTo(2*sec))}
+		s.ask(n, Request{Op: OpPolicy, Policy: change})
+	case 16:
+		s.ask(n, on(OpLeave))
+	case 17:
+		s.ask(n, on([]Op{OpRemove, OpTransfer, OpTransfer, OpSafeToStop, OpStatus}[s.rand.IntN(5)], other))
+	case 18:
+		s.ask(other, Request{Op: OpDrain, Names: []string{n.Name}, For: ms + s.upTo(3*sec)})
+	case 19:
+		n.failDisk(s.upTo(2 * sec))
+	}
+}
+
+func (s *sim) calm() {
+	s.loss, s.straggle, s.lies, s.jitter, s.beforeSave = 0, 0, 0, ms, nil
+	s.heal()
+	for _, n := range s.nodes {
+		n.set(func(p *Peer) { p.Ready = true })
+		if n.m != nil && n.m.stopping {
+			n.crash()
+		}
+		if n.Down != "" {
+			n.start()
+		}
+	}
+}
+
+// canSpare reports whether a majority of today's voters outlives n's disk.
+func (s *sim) canSpare(n *node) bool {
+	l := s.leader()
+	return l != nil && len(except(l.seated(false), n)) >= l.state.Quorum &&
+		!slices.ContainsFunc(s.nodes, func(n *node) bool { return n.state.Cluster == 0 })
+}
+
+// quorumWiped reports whether a change of voters and a wipe crossed, so that a
+// majority of the newest voters no longer exists.
+func (s *sim) quorumWiped() bool {
+	var newest *wire.Ledger
+	for _, n := range s.nodes {
+		if n.m != nil && n.m.log.Ledger().SeatsIndex > newest.GetSeatsIndex() {
+			newest = n.m.log.Ledger()
+		}
+	}
+	voters, left := 0, 0
+	for _, seat := range newest.GetSeats() {
+		if !seat.Learner {
+			if voters++; s.byID(seat.Id) != nil {
+				left++
+			}
+		}
+	}
+	return voters > 0 && left < upkeep.Quorum(voters)
+}
+
+func (s *sim) rescue() {
+	s.run(5 * sec)
+	n, r := s.anyNode(), Request{Op: OpRecover, Confirm: true}
+	for _, seat := range n.state.Seats {
+		if s.byID(seat.ID) == nil {
+			r.Names = append(r.Names, seat.Name)
+		}
+	}
+	s.must(n, r)
+	s.await(20*sec, "one leader after the recovery", s.agreed)
+}
+
+// tidy reports whether upkeep has nothing left that it could do.
+func (s *sim) tidy() bool {
+	l := s.leader()
+	if l == nil || !s.agreed() || !l.m.settled(l.clock()) || len(l.m.log.Ledger().Drains) > 0 {
+		return false
+	}
+	kind := upkeep.Next(l.m.view(l.clock())).Kind
+	return kind == upkeep.Rest || kind == upkeep.Blocked
+}

@@ -1,0 +1,279 @@
+package leader
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// node is a simulated agent, with its own clock, disk and detector.
+type node struct {
+	Peer
+	s      *sim
+	expect int
+	lease  time.Duration
+	disk   map[string][]byte
+	fsync  time.Duration
+	// The clock reads origin at the start of the run, and goes at rate.
+	origin time.Time
+	rate   float64
+
+	// m is nil while the node is down, and life rises whenever m is dropped.
+	m       *Machine
+	life    int
+	state   State
+	view    map[uint64]Peer
+	lastMet map[uint64]time.Duration
+	inbox   []func(*Machine, time.Time)
+	saving  bool
+	// thawAt ends a pause, and diskAt a hang of the disk.
+	thawAt, diskAt time.Duration
+	wakeAt         time.Duration
+
+	saves, sent, wakes int
+	notes              []string
+}
+
+func (n *node) String() string { return n.Name }
+
+func (s *sim) add() *node {
+	n := &node{
+		Peer: Peer{ID: s.rand.Uint64()>>1 | 1, Name: fmt.Sprintf("m%d", len(s.nodes)+1), Ready: true, Priority: 1, Down: "stopped"},
+		s:    s, disk: map[string][]byte{}, fsync: 3 * ms, rate: 1,
+	}
+	s.nodes = append(s.nodes, n)
+	return n
+}
+
+func (n *node) clock() time.Time { return n.origin.Add(time.Duration(float64(n.s.now) * n.rate)) }
+
+func (n *node) trueTime(t time.Time) time.Duration {
+	return time.Duration(float64(t.Sub(n.origin)) / n.rate)
+}
+
+func (n *node) leads() bool {
+	return n.m != nil && n.state.Leader == n.ID && n.clock().Before(n.state.LeaseUntil)
+}
+
+func (s *sim) startAll(nodes []*node) {
+	for _, n := range nodes {
+		n.start()
+	}
+}
+
+func (n *node) start() {
+	n.s.logf("%v starts", n)
+	n.Boot++
+	n.Down = ""
+	n.origin = time.Unix(n.s.rand.Int64N(1e6), 0) // A reboot resets the clock.
+	n.load()
+}
+
+func (n *node) load() {
+	m, err := New(Config{ID: n.ID, Name: n.Name, Expect: n.expect, Lease: n.lease, Seed: n.s.rand.Uint64()}, maps.Clone(n.disk), n.clock())
+	if err != nil {
+		n.s.fatalf("%v cannot start: %v", n, err)
+	}
+	m.noPromise = n.s.noPromise
+	n.m, n.view, n.lastMet = m, map[uint64]Peer{}, map[uint64]time.Duration{}
+	n.tell(n.Peer)
+	n.later(250*ms, func() { n.input(func(m *Machine, now time.Time) { m.SetSettled(now, true) }) })
+}
+
+// later runs do unless the node has gone down meanwhile.
+func (n *node) later(d time.Duration, do func()) {
+	life := n.life
+	n.s.after(d, func() {
+		if n.life == life {
+			do()
+		}
+	})
+}
+
+func (n *node) discard() {
+	n.life++
+	n.m, n.state, n.inbox, n.saving, n.thawAt, n.diskAt, n.wakeAt = nil, State{}, nil, false, 0, 0, 0
+}
+
+func (n *node) end(cause string) {
+	n.s.logf("%v %s", n, cause)
+	n.discard()
+	n.Down = cause
+}
+
+func (n *node) crash()   { n.end("crashed") }
+func (n *node) restart() { n.crash(); n.start() }
+func (n *node) stop()    { n.input(func(m *Machine, now time.Time) { m.Stop(now) }) }
+
+// wipe puts an empty member with the same name in the node's place.
+func (n *node) wipe() {
+	n.end("crashed")
+	n.s.logf("%v is wiped", n)
+	n.ID, n.Boot, n.disk = n.s.rand.Uint64()>>1|1, 0, map[string][]byte{}
+}
+
+// failDisk drops the Machine, as the agent does when a save fails, and later
+// builds another in the same boot.
+func (n *node) failDisk(d time.Duration) {
+	n.s.logf("%v has no disk for %v", n, d)
+	n.discard()
+	n.later(d, n.load)
+}
+
+func (n *node) pause(d time.Duration) {
+	n.s.logf("%v pauses for %v", n, d)
+	n.thawAt = max(n.thawAt, n.s.now+d)
+	n.later(d, n.work)
+}
+
+func (n *node) set(change func(p *Peer)) {
+	change(&n.Peer)
+	if n.m != nil {
+		n.tell(n.Peer)
+	}
+}
+
+func (n *node) input(in func(*Machine, time.Time)) {
+	if n.m != nil {
+		n.inbox = append(n.inbox, in)
+		n.work()
+	}
+}
+
+// work is one turn of the agent's loop.
+func (n *node) work() {
+	s := n.s
+	if n.m == nil || n.saving || s.now < n.thawAt || len(n.inbox) == 0 {
+		return
+	}
+	now, inbox := n.clock(), n.inbox
+	n.inbox = nil
+	for _, in := range inbox {
+		in(n.m, now)
+	}
+	fx := n.m.Effects(now)
+	if at := n.m.Deadline(); !at.IsZero() && !at.After(now) {
+		s.fatalf("%v would spin: its deadline is not in the future", n)
+	}
+	if len(fx.Save) == 0 {
+		n.carryOut(fx)
+		return
+	}
+	n.saves++
+	n.saving = true
+	// A crash may come before the write is durable, or after it and before the send.
+	took := max(n.fsync, n.diskAt-s.now)
+	n.later(took/2, func() {
+		for key, value := range fx.Save {
+			if n.disk[key] = value; value == nil {
+				delete(n.disk, key)
+			}
+		}
+	})
+	n.later(took, func() {
+		n.saving = false
+		n.carryOut(fx)
+		n.work()
+	})
+	if s.beforeSave != nil {
+		s.beforeSave(n, fx)
+	}
+}
+
+func (n *node) carryOut(fx Effects) {
+	s := n.s
+	for _, msg := range fx.Messages {
+		s.transmit(n, msg)
+	}
+	for _, r := range fx.Replies {
+		if s.replies[r.Ticket] != nil {
+			s.fatalf("a second reply: %+v", r)
+		}
+		s.logf("%v replies %v: %s", n, r.OK, r.Message)
+		s.replies[r.Ticket] = &r
+	}
+	n.notes = append(n.notes, fx.Notes...)
+	before := n.state
+	n.state = n.m.State()
+	if n.state.Leader == n.ID && before.Token != n.state.Token {
+		s.logf("%v leads with token %d: %s", n, n.state.Token, n.state.Cause)
+	}
+	if len(fx.Notes) > 0 && n.m.reign != nil {
+		s.logf("%v: %s", n, strings.Join(fx.Notes, "; "))
+	}
+	s.check.observe(s.now, n)
+	if n.state.Stopped {
+		n.end("stopped")
+	} else if at := n.m.Deadline(); !at.IsZero() {
+		n.wake(max(s.now, n.trueTime(at)) + time.Microsecond)
+	}
+}
+
+func (n *node) wake(at time.Duration) {
+	if n.wakeAt > n.s.now && n.wakeAt <= at {
+		return
+	}
+	n.wakeAt = at
+	n.later(at-n.s.now, func() {
+		if n.wakeAt == at {
+			n.wakes++
+			n.input((*Machine).Tick)
+		}
+	})
+}
+
+func (n *node) tell(p Peer) {
+	n.view[p.ID] = p
+	n.input(func(m *Machine, now time.Time) { m.SetPeer(now, p) })
+}
+
+// detect updates the node's view. As with the real detector, a member that any
+// witness can reach stays alive.
+func (n *node) detect() {
+	s := n.s
+	for _, other := range except(s.nodes, n) {
+		p := other.Peer
+		old, known := n.view[p.ID]
+		reached := s.linked(n, other) || slices.ContainsFunc(s.nodes, func(w *node) bool {
+			return w.Down == "" && s.linked(n, w) && s.linked(w, other)
+		})
+		switch {
+		case reached && s.now >= other.thawAt:
+			n.lastMet[p.ID] = s.now
+		case old.Down == "" && s.now-n.lastMet[p.ID] > 1500*ms:
+			p = old
+			p.Down = downUnreachable
+		default:
+			p = old
+		}
+		if !known && (p.ID == 0 || p.Down != "") {
+			continue
+		}
+		if s.chance(s.lies) {
+			p.Down = []string{"", "crashed", downUnreachable, downLeft}[s.rand.IntN(4)]
+		}
+		if !known {
+			n.dropNamesake(p)
+		}
+		if !known || p.Down != old.Down || p.Boot != old.Boot || p.Ready != old.Ready || p.Priority != old.Priority ||
+			p.NoVote != old.NoVote || p.Zone != old.Zone || !maps.Equal(p.Tags, old.Tags) {
+			n.tell(p)
+		}
+	}
+}
+
+func (n *node) dropNamesake(p Peer) {
+	for id, old := range n.view {
+		if old.Name == p.Name {
+			delete(n.view, id)
+			n.input(func(m *Machine, now time.Time) { m.DropPeer(now, id) })
+			return
+		}
+	}
+}
+
+func except(nodes []*node, out ...*node) []*node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return slices.Contains(out, n) })
+}
