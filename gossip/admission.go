@@ -34,7 +34,8 @@ type conflict struct{ error }
 
 // tally is the outcome of greeting many addresses.
 type tally struct {
-	joined int
+	// met names the members that accepted.
+	met []string
 	// failures says why each join address failed.
 	failures []string
 	// refused is set by a mismatch, and objected by any member's "no" or "wait".
@@ -52,7 +53,7 @@ func (j *joiner) greetAll(ctx context.Context, names []string, targets []target,
 		r     tally
 		group sync.WaitGroup
 	)
-	note := func(what string, listed bool, err error) {
+	note := func(what string, listed bool, met string, err error) {
 		mu.Lock()
 		defer mu.Unlock()
 		_, refused := errors.AsType[*refusal](err)
@@ -62,23 +63,29 @@ func (j *joiner) greetAll(ctx context.Context, names []string, targets []target,
 			r.conflict = c.error
 			cancel()
 		} else if err == nil {
-			r.joined++
+			r.met = append(r.met, met)
 		} else if listed && !errors.Is(err, errSelf) {
 			r.failures = append(r.failures, what+": "+plainly(err))
 		}
 	}
+	greet := func(t target, listed bool) {
+		group.Go(func() {
+			met, err := j.greetOne(ctx, t)
+			note(t.addr.String(), listed, met, err)
+		})
+	}
 	for _, t := range targets {
-		group.Go(func() { note(t.addr.String(), false, j.greetOne(ctx, t)) })
+		greet(t, false)
 	}
 	for _, name := range names {
 		group.Go(func() {
 			addrs, err := j.resolve(ctx, name)
 			if err != nil {
-				note(name, true, err)
+				note(name, true, "", err)
 			}
 			for _, addr := range addrs {
 				if !skip[addr] {
-					group.Go(func() { note(addr.String(), true, j.greetOne(ctx, target{addr: addr})) })
+					greet(target{addr: addr}, true)
 				}
 			}
 		})
@@ -111,11 +118,11 @@ func (j *joiner) resolve(ctx context.Context, name string) ([]netip.AddrPort, er
 	return addrs, nil
 }
 
-// greetOne joins the member at one address.
-func (j *joiner) greetOne(ctx context.Context, t target) error {
+// greetOne joins the member at one address, and returns its name.
+func (j *joiner) greetOne(ctx context.Context, t target) (string, error) {
 	n := j.n
 	if t.addr == n.cfg.Self.Addr {
-		return errSelf
+		return "", errSelf
 	}
 	c, err := j.call(ctx, t, dialTimeout)
 	if ours := n.cluster.Load(); err == nil && ours != 0 && c.cluster != 0 && c.cluster != ours {
@@ -123,15 +130,22 @@ func (j *joiner) greetOne(ctx context.Context, t target) error {
 	}
 	if r, ok := errors.AsType[*refusal](err); ok {
 		n.refusals.add(t.addr.String(), r)
-		return err
+		return "", err
 	}
+	// A stock Serf agent answers a greeting with an error, or hangs up.
 	if errors.Is(err, errNotMuster) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
-		n.swim.meet(t.addr) // A stock Serf agent answers so.
-		return errNotMuster
+		return n.swim.joinGuest(t.addr)
 	}
+	if err != nil {
+		return "", err
+	}
+	return c.hello.GetName(), j.accept(ctx, t, c)
+}
+
+// accept joins through a muster agent that has answered, unless it objects.
+func (j *joiner) accept(ctx context.Context, t target, c caller) error {
+	n := j.n
 	switch {
-	case err != nil:
-		return err
 	case n.sealer.Own(c.header):
 		return errSelf
 	case t.name != "" && t.name != c.hello.GetName():

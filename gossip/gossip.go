@@ -128,6 +128,8 @@ type Node struct {
 	sealer  *seal.Sealer
 	replays seal.Replays
 	cluster atomic.Uint64
+	// running is closed once Serf exists.
+	running chan struct{}
 
 	transport *transport
 	swim      *swim
@@ -140,7 +142,7 @@ type Node struct {
 
 // New makes a Node on a bound port. Nothing is sent until Run.
 func New(port *Port, cfg Config) (*Node, error) {
-	n := &Node{cfg: cfg, log: cfg.Logger, port: port, started: time.Now().UnixNano()}
+	n := &Node{cfg: cfg, log: cfg.Logger, port: port, started: time.Now().UnixNano(), running: make(chan struct{})}
 	keys := func() [][]byte { return nil }
 	if len(cfg.Keys) > 0 {
 		var err error
@@ -171,6 +173,7 @@ func (n *Node) Run(ctx context.Context) error {
 		return err
 	}
 	defer stopSwim()
+	close(n.running)
 	n.tasks.start(n.readPackets)
 	n.tasks.start(n.acceptStreams)
 	n.tasks.start(n.swim.keepAgreed)

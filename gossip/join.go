@@ -82,22 +82,27 @@ func (n *Node) Challenge(addr netip.AddrPort) {
 	signal(j.wakeup)
 }
 
-// Join greets more addresses now, and returns how many other members accepted.
+// Join greets more addresses now, and names the other members that accepted.
 // If any did, the addresses stay on the join list until the agent stops.
-func (n *Node) Join(ctx context.Context, names []string) (int, error) {
+func (n *Node) Join(ctx context.Context, names []string) ([]string, error) {
 	if len(names) > maxJoin {
-		return 0, fmt.Errorf("%d addresses given; the limit is %d, and one live member is enough", len(names), maxJoin)
+		return nil, fmt.Errorf("%d addresses given; the limit is %d, and one live member is enough", len(names), maxJoin)
+	}
+	select {
+	case <-n.running:
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
 	j := &n.joiner
 	r := j.greetAll(ctx, names, nil, nil)
 	switch {
 	case r.conflict != nil:
-		return 0, r.conflict
-	case r.joined > 0:
+		return nil, r.conflict
+	case len(r.met) > 0:
 	case len(r.failures) == 0:
-		return 0, errors.New("that is this member's own address; give the address of another member")
+		return nil, errors.New("that is this member's own address; give the address of another member")
 	default:
-		return 0, fmt.Errorf("could not join: %s", few(r.failures, "; "))
+		return nil, fmt.Errorf("could not join: %s", few(r.failures, "; "))
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -107,7 +112,7 @@ func (n *Node) Join(ctx context.Context, names []string) (int, error) {
 		}
 	}
 	j.failures = nil
-	return r.joined, nil
+	return r.met, nil
 }
 
 func (j *joiner) run(ctx context.Context) error {
@@ -153,7 +158,7 @@ func (j *joiner) round(ctx context.Context, overdue bool) (alone bool, err error
 	if !r.objected {
 		j.admit()
 	}
-	alone = len(live) == 0 && r.joined == 0
+	alone = len(live) == 0 && len(r.met) == 0
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.failures = nil; alone {
@@ -185,6 +190,9 @@ func (j *joiner) survey() (live map[netip.AddrPort]bool, lost []target) {
 	}
 	return live, slices.DeleteFunc(lost, func(t target) bool { return live[t.addr] })
 }
+
+// Joined is false while the member has join addresses and has met nobody.
+func (n *Node) Joined() bool { return n.joiner.isAdmitted() && len(n.joiner.problems()) == 0 }
 
 func (j *joiner) problems() []Problem {
 	j.mu.Lock()

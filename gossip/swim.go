@@ -2,6 +2,7 @@ package gossip
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"maps"
@@ -181,9 +182,31 @@ func (s *swim) meet(addr netip.AddrPort) {
 	s.wake()
 }
 
-// keepAgreed makes every call that can block in Serf, one at a time. Serf
-// ignores a member's new address until SWIM has declared the old one dead, so
-// this keeps exchanging state for as long as Serf disagrees with the Owner.
+// joinGuest joins through a stock Serf agent, and returns its name.
+func (s *swim) joinGuest(addr netip.AddrPort) (string, error) {
+	if err := s.exchange(addr); err != nil {
+		return "", errors.New("what answers there is neither muster nor a Serf agent with this member's key")
+	}
+	for _, m := range s.serf.Members() {
+		if p, _ := identify(&m); p.Addr == addr {
+			return m.Name, nil
+		}
+	}
+	return addr.String(), nil
+}
+
+// exchange swaps state with one address. Serf.Join would do the same under a
+// mutex, so that one slow peer held up the rest.
+func (s *swim) exchange(addr netip.AddrPort) error {
+	_, err := s.serf.Memberlist().Join([]string{addr.String()})
+	if err != nil {
+		s.n.log.Debug("exchange of state with Serf failed", "addr", addr, "err", err)
+	}
+	return err
+}
+
+// keepAgreed exchanges state for as long as Serf disagrees with the Owner: Serf
+// ignores a member's new address until SWIM has declared the old one dead.
 func (s *swim) keepAgreed(ctx context.Context) {
 	last := time.Now()
 	for pause(ctx, agreeEvery, s.wakeup) {
@@ -199,10 +222,7 @@ func (s *swim) keepAgreed(ctx context.Context) {
 		}
 		for _, addr := range targets {
 			last = time.Now()
-			// Serf.Join would also broadcast an intent, to no purpose here.
-			if _, err := s.serf.Memberlist().Join([]string{addr.String()}); err != nil {
-				s.n.log.Debug("exchange of state with Serf failed", "addr", addr, "err", err)
-			}
+			_ = s.exchange(addr) // The disagreement, if it lasts, brings another.
 		}
 	}
 }

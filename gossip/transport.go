@@ -55,8 +55,8 @@ func (t *transport) WriteTo(b []byte, addr string) (time.Time, error) {
 	return time.Now(), nil
 }
 
-// DialTimeout ignores memberlist's timeout: Serf holds a lock while it joins,
-// and the shorter dialTimeout keeps that brief.
+// DialTimeout uses dialTimeout, which is shorter than any that memberlist asks for
+// in an exchange of state.
 func (t *transport) DialTimeout(addr string, _ time.Duration) (net.Conn, error) {
 	to, err := netip.ParseAddrPort(addr)
 	if err != nil {

@@ -143,7 +143,7 @@ func (m *Member) Start() context.Context {
 	m.run = r
 	m.mu.Unlock()
 	m.fleet.running.Go(func() {
-		err := runAgent(ctx, cfg)
+		err := agent.Run(ctx, cfg)
 		r.process.Kill()
 		m.mu.Lock()
 		defer m.mu.Unlock()

@@ -1,0 +1,158 @@
+// Package agent runs a muster agent inside a Go program. Query it with package
+// client, as for an agent in a process of its own.
+package agent
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/muster/muster/agent/internal/httpapi"
+	"github.com/muster/muster/agent/internal/readiness"
+	"github.com/muster/muster/agent/internal/view"
+	"github.com/muster/muster/detector"
+	"github.com/muster/muster/gossip"
+	"github.com/muster/muster/internal/host"
+)
+
+// stopPatience is how long a step of stopping may take beyond what it should.
+const stopPatience = 2 * time.Second
+
+var errStuck = errors.New("stopped without waiting for a write that hangs; check the disk of the data directory")
+
+// agent ties the parts together. The detector and the election each have a loop
+// of their own, so that a slow disk never delays a beat.
+type agent struct {
+	settings settings
+	host     host.Host
+	log      *slog.Logger
+
+	storage   *storage
+	view      *view.Publisher
+	gossip    *gossip.Node
+	detection *detection
+	election  *election
+	roster    *roster
+	readiness *readiness.Keeper
+}
+
+// Run runs an agent until ctx ends. It then hands over leadership, tells the
+// other members, and returns with its port, socket and data directory free.
+func Run(ctx context.Context, cfg Config) (err error) {
+	s, err := resolve(cfg)
+	if err != nil {
+		return err
+	}
+	var network host.Network = host.SystemNetwork{}
+	if s.Host != nil {
+		network = s.Host.Network
+	}
+	port, err := gossip.Listen(network, s.bind)
+	if err != nil {
+		return err
+	}
+	defer port.Close()
+	h, closeHost, err := openHost(s)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if !errors.Is(err, errStuck) { // Closing would wait for the same write.
+			err = errors.Join(err, closeHost())
+		}
+	}()
+	a, err := assemble(s, h, port)
+	if err != nil {
+		return err
+	}
+	return a.run(ctx)
+}
+
+func assemble(s settings, h host.Host, port *gossip.Port) (*agent, error) {
+	a := &agent{settings: s, host: h, log: s.Logger}
+	stored, err := h.Disk.Load()
+	if err != nil {
+		return nil, err
+	}
+	if a.storage, err = newStorage(s, h.Disk, stored); err != nil {
+		return nil, err
+	}
+	addr, why, err := advertiseAddr(s, h)
+	if err != nil {
+		return nil, err
+	}
+	id := a.storage.identity
+	self := detector.Member{ID: id.ID, Boot: id.Boot, Status: detector.Alive, Profile: detector.Profile{
+		Name: id.Name, Addr: addr, Tags: s.Tags, Zone: s.Zone, Machine: h.Machine, Priority: s.priority, NoVote: s.NoVote,
+	}}
+	a.detection = newDetection(a)
+	a.readiness = readiness.New(s.Check, a.detection.hold)
+	first := a.detection.wantHold.Load()
+	self.Reason, self.Message = first.reason, first.message
+	a.view = view.NewPublisher(self, h.Clock, a.log)
+	if a.roster, err = newRoster(a, stored); err != nil {
+		return nil, err
+	}
+	if a.election, err = newElection(a, stored); err != nil {
+		return nil, err
+	}
+	a.gossip, err = gossip.New(port, gossip.Config{
+		Self: gossip.Peer{ID: id.ID, Boot: id.Boot, Addr: addr}, Name: id.Name, Label: s.Cluster, Keys: s.Keys, Tags: s.Tags,
+		Join: s.Join, Cluster: a.view.Load().State.Cluster, Owner: owner{a}, Logger: a.log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if s.trial {
+		a.log.Info("this is a trial: one member on loopback that stores nothing; see \"muster agent --help\" to form a cluster")
+	}
+	a.log.Info("agent started", "name", id.Name, "addr", addr, "addr_because", why, "socket", s.Socket, "data_dir", s.DataDir)
+	return a, nil
+}
+
+func (a *agent) run(ctx context.Context) error {
+	// The parts outlive ctx, since stopping well needs every one of them.
+	partsCtx, stopParts := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopParts()
+	parts, partsCtx := errgroup.WithContext(partsCtx)
+	for _, run := range []func(context.Context) error{a.gossip.Run, a.detection.run, a.election.run, a.roster.run, a.readiness.Run, a.serve} {
+		parts.Go(func() error { return run(partsCtx) })
+	}
+	select {
+	case <-ctx.Done():
+		a.stop(partsCtx)
+	case <-partsCtx.Done():
+	}
+	stopParts()
+
+	ended := make(chan error, 1)
+	go func() { ended <- parts.Wait() }()
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(stopPatience):
+		return errStuck
+	}
+}
+
+func (a *agent) serve(ctx context.Context) error {
+	return httpapi.Serve(ctx, a.host.API, backend{a}, a.log, a.readiness)
+}
+
+// stop hands over before it says goodbye: a leader keeps answering as one until
+// its last lease has run out, which is when its successor can begin.
+func (a *agent) stop(ctx context.Context) {
+	await := func(done <-chan struct{}, limit time.Duration) {
+		select {
+		case <-done:
+		case <-ctx.Done():
+		case <-time.After(limit):
+		}
+	}
+	a.log.Info("stopping")
+	await(a.election.stop(), 2*a.settings.Lease+stopPatience)
+	await(a.detection.stop(detector.Stopped), stopPatience)
+}

@@ -1,0 +1,114 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/leader"
+)
+
+const (
+	// queryPatience bounds what a query asks of other members. It then answers
+	// from the local view alone.
+	queryPatience  = 600 * time.Millisecond
+	changePatience = 20 * time.Second
+)
+
+// backend is the agent as the HTTP API sees it. Each answer loads the view and
+// only then reads the clock, so that a pause in between cannot stretch a lease.
+type backend struct{ *agent }
+
+func (b backend) Members() api.Members {
+	v := b.view.Load()
+	return api.Members{Self: v.Self().Name, Converged: v.Health.Converged && b.gossip.Joined(), Members: v.Members(b.host.Clock.Now())}
+}
+
+func (b backend) Member(ctx context.Context, name string) (api.MemberDetail, bool) {
+	var reachedBy []uint64
+	if e := b.view.Load().Named(name); e != nil && e.ID != 0 {
+		ctx, cancel := context.WithTimeout(ctx, queryPatience)
+		defer cancel()
+		reachedBy = b.detection.inquire(ctx, e.ID)
+	}
+	v := b.view.Load()
+	detail, ok := v.Detail(b.host.Clock.Now(), name)
+	for _, id := range reachedBy {
+		detail.ReachedBy = append(detail.ReachedBy, v.NameOf(id))
+	}
+	slices.Sort(detail.ReachedBy)
+	return detail, ok
+}
+
+func (b backend) Leader() api.Leader {
+	v := b.view.Load()
+	return v.Leader(b.host.Clock.Now())
+}
+
+func (b backend) LeaderHistory() api.LeaderHistory {
+	return api.LeaderHistory{Changes: append([]api.LeaderChange{}, b.view.Load().Changes...)}
+}
+
+func (b backend) Status(context.Context) api.Status {
+	v := b.view.Load()
+	s := v.Status(b.host.Clock.Now(), v.State)
+	s.Cluster, s.JunkPackets = b.settings.Cluster, b.gossip.Junk()
+	s.Converged = s.Converged && b.gossip.Joined()
+	s.Problems = append(s.Problems, b.storage.problems()...)
+	for _, p := range b.gossip.Problems() {
+		s.Problems = append(s.Problems, api.Problem(p))
+	}
+	return s
+}
+
+func (b backend) Watch(ctx context.Context, send func(api.Event) error) error {
+	return b.view.Watch(ctx, send)
+}
+
+func (b backend) Init(ctx context.Context) (api.Done, error) {
+	return b.change(ctx, (*leader.Machine).Init)
+}
+
+// change makes a request of the election layer, and words its outcome.
+func (b backend) change(ctx context.Context, ask func(*leader.Machine, time.Time, uint64)) (api.Done, error) {
+	ctx, cancel := context.WithTimeout(ctx, changePatience)
+	defer cancel()
+	reply, err := b.election.request(ctx, ask)
+	if err == nil && !reply.OK {
+		err = errors.New(reply.Message)
+	}
+	return api.Done{Message: reply.Message}, err
+}
+
+func (b backend) Join(ctx context.Context, addrs []string) (api.Done, error) {
+	if b.settings.trial {
+		return api.Done{}, errors.New("a trial is a cluster of its own and stores nothing; stop it, and start the agent with --join")
+	}
+	ctx, cancel := context.WithTimeout(ctx, changePatience)
+	defer cancel()
+	met, err := b.gossip.Join(ctx, addrs)
+	if err != nil {
+		return api.Done{}, err
+	}
+	b.awaitListed(ctx, met)
+	if len(met) == 1 {
+		return api.Done{Message: "joined through " + met[0]}, nil
+	}
+	return api.Done{Message: fmt.Sprintf("joined through %d members", len(met))}, nil
+}
+
+// awaitListed waits, briefly, until a query would show the members just met.
+func (b backend) awaitListed(ctx context.Context, names []string) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	_ = b.view.Watch(ctx, func(api.Event) error { // It ends only with an error.
+		v := b.view.Load()
+		if !slices.ContainsFunc(names, func(name string) bool { e := v.Named(name); return e == nil || !e.Live() }) {
+			cancel()
+		}
+		return nil
+	})
+}

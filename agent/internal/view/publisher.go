@@ -1,0 +1,275 @@
+package view
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/btree"
+
+	"github.com/muster/muster/agent/internal/feed"
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/detector"
+	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/leader"
+)
+
+const (
+	maxHistory       = 16
+	maxLeaderChanges = 32
+	treeDegree       = 8
+)
+
+// Publisher makes each View from the last. It is safe for concurrent use.
+type Publisher struct {
+	log     *slog.Logger
+	clock   host.Clock
+	feed    *feed.Feed
+	current atomic.Pointer[View]
+
+	mu    sync.Mutex
+	draft View
+	// told is the leader of the last event, and toldAt when that was decided.
+	told   api.Leader
+	toldAt time.Time
+}
+
+// Update is one step from a View to the next.
+type Update struct {
+	*View
+	now, wall time.Time
+	events    []api.Event
+	lines     []slog.Record
+	moved     bool
+}
+
+// NewPublisher publishes a View that lists only the local member.
+func NewPublisher(self detector.Member, clock host.Clock, log *slog.Logger) *Publisher {
+	p := &Publisher{log: log, clock: clock, feed: feed.New()}
+	p.draft = View{self: self.ID, byName: btree.NewG(treeDegree, lessByName), byID: btree.NewG(treeDegree, lessByID)}
+	p.Update(clock.Now(), func(u *Update) { u.SetMember(self) })
+	return p
+}
+
+// Load returns the current View.
+func (p *Publisher) Load() *View { return p.current.Load() }
+
+// Watch sends a snapshot and then each event.
+func (p *Publisher) Watch(ctx context.Context, send func(api.Event) error) error {
+	return p.feed.Watch(ctx, send)
+}
+
+// Update publishes what change does, as one View. change must not block.
+func (p *Publisher) Update(now time.Time, change func(*Update)) {
+	u := &Update{View: &p.draft, now: now}
+	p.publish(u, change)
+	for _, line := range u.lines {
+		if p.log.Enabled(context.Background(), line.Level) {
+			_ = p.log.Handler().Handle(context.Background(), line) // A log that fails stops nothing.
+		}
+	}
+}
+
+func (p *Publisher) publish(u *Update, change func(*Update)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	u.wall = time.Now().UTC().Round(0)
+	// Two loops read the clock and then race to here. An older reading must not
+	// bring back a lease whose end has been announced.
+	if u.now.Before(p.toldAt) {
+		u.now = p.toldAt
+	}
+	p.toldAt = u.now
+	change(u)
+	p.tellLeader(u)
+
+	next := p.draft
+	if last := p.Load(); last == nil || u.moved {
+		next.byName, next.byID = p.draft.byName.Clone(), p.draft.byID.Clone()
+	} else {
+		next.byName, next.byID = last.byName, last.byID
+	}
+	p.current.Store(&next)
+	p.feed.Publish(func() api.Event {
+		now := p.clock.Now()
+		return api.Event{Members: next.Members(now), Leader: new(next.Leader(now))}
+	}, u.events...)
+}
+
+// LeaseLapsed reports whether the local lease has ended with no event to say
+// so, as when the disk holds up the election. Any Update then sends one.
+func (p *Publisher) LeaseLapsed(now time.Time) bool {
+	if v := p.Load(); v.State.Leader != v.self || v.leaderID(now) != 0 {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.told.Self
+}
+
+func (p *Publisher) tellLeader(u *Update) {
+	l, old := u.Leader(u.now), p.told
+	name := func(l api.Leader) string {
+		if l.Leader == nil {
+			return ""
+		}
+		return *l.Leader
+	}
+	if name(l) == name(old) && l.Token == old.Token && l.Addr == old.Addr {
+		return
+	}
+	p.told = l
+	u.events = append(u.events, api.Event{Type: api.EventLeader, Time: u.wall, Leader: &l})
+	if l.Leader == nil {
+		u.logf(slog.LevelWarn, "no leader", slog.String("reason", l.Reason))
+		return
+	}
+	change := api.LeaderChange{Time: u.wall, Leader: *l.Leader, Token: l.Token, Cause: u.State.Cause}
+	if n := len(u.Changes); n > 0 {
+		change.Previous = u.Changes[n-1].Leader
+	}
+	if n := len(u.Changes); n == 0 || u.Changes[n-1].Token != l.Token {
+		u.Changes = appendBounded(u.Changes, change, maxLeaderChanges)
+	}
+	u.logf(slog.LevelInfo, "leader", slog.String("name", *l.Leader), slog.Uint64("token", l.Token), slog.String("cause", change.Cause))
+}
+
+// SetState records what the election layer knows.
+func (u *Update) SetState(state leader.State) {
+	old := *u.View
+	u.State = state
+	sameSeat := func(a, b leader.Seat) bool { return a.ID == b.ID && a.Learner == b.Learner }
+	if old.State.Leader == state.Leader && slices.EqualFunc(old.State.Seats, state.Seats, sameSeat) {
+		return
+	}
+	var ids []uint64
+	for _, seat := range slices.Concat(old.State.Seats, state.Seats) {
+		ids = append(ids, seat.ID)
+	}
+	slices.Sort(ids)
+	// The old leader's lease may have ended just now, with nobody told yet.
+	var beforeAnyLapse time.Time
+	for _, id := range slices.Compact(ids) {
+		if e := u.ByID(id); e != nil && u.listed(e.Name) == e && old.role(beforeAnyLapse, e) != u.role(u.now, e) {
+			u.emit(api.EventMember, e)
+		}
+	}
+}
+
+// Note reports a step in founding or in the upkeep of the voters.
+func (u *Update) Note(message string) {
+	u.events = append(u.events, api.Event{Type: api.EventVoter, Time: u.wall, Message: message})
+	u.logf(slog.LevelInfo, "voters", slog.String("step", message))
+}
+
+// SetMember records a verdict.
+func (u *Update) SetMember(m detector.Member) { u.SetMemberSince(m, u.wall) }
+
+// SetMemberSince is SetMember for a status that may have begun earlier.
+func (u *Update) SetMemberSince(m detector.Member, since time.Time) {
+	shown := u.listed(m.Name)
+	e := &Entry{Member: m, Since: since, readySince: since, firstSeen: u.wall, skew: u.wall.Sub(u.now), account: u.account(m)}
+	prior, known := u.byName.Get(e)
+	if known {
+		e.heard, e.firstSeen = prior.heard, prior.firstSeen
+		// A member that was down when this agent last ran has been down since then.
+		if prior.Status == m.Status && prior.Boot == m.Boot || prior.Status == detector.Unknown && !m.Live() {
+			e.Since = prior.Since
+		}
+		if prior.Status != detector.Unknown && prior.ready() == e.ready() {
+			e.readySince = prior.readySince
+		}
+	} else {
+		e.heard = new(atomic.Int64)
+	}
+	if shown != nil {
+		e.history = shown.history
+	}
+	u.moved = true
+	u.byName.ReplaceOrInsert(e)
+	if m.ID != 0 {
+		u.byID.ReplaceOrInsert(e)
+	}
+	if u.listed(m.Name) == e {
+		if news := u.news(shown, e); news != "" {
+			e.history = appendBounded(e.history, api.Change{Time: u.wall, Status: statuses[m.Status], Cause: Cause(m.Cause), Message: news}, maxHistory)
+			u.logChange(e, news)
+		}
+	}
+	u.tellMember(shown, u.listed(m.Name))
+}
+
+// Remove stops listing a member.
+func (u *Update) Remove(e *Entry) {
+	shown := u.listed(e.Name)
+	u.moved = true
+	u.byName.Delete(e)
+	u.byID.Delete(e)
+	u.tellMember(shown, u.listed(e.Name))
+}
+
+// Guests returns the stock Serf agents.
+func (u *Update) Guests() []*Entry {
+	var guests []*Entry
+	u.byName.Ascend(func(e *Entry) bool {
+		if e.ID == 0 {
+			guests = append(guests, e)
+		}
+		return true
+	})
+	return guests
+}
+
+func (e *Entry) ready() bool { return e.Status == detector.Alive && e.Reason == "" }
+
+// tellMember sends the events for a name that stood for old and now stands for e.
+func (u *Update) tellMember(old, e *Entry) {
+	switch {
+	case old == e:
+	case e == nil:
+		u.emit(api.EventForget, old)
+	case old == nil:
+		u.emit(api.EventMember, e)
+	default:
+		if old.ID != e.ID || old.Boot != e.Boot || old.Status != e.Status || old.Cause != e.Cause || old.Addr != e.Addr || !maps.Equal(old.Tags, e.Tags) {
+			u.emit(api.EventMember, e)
+		}
+		if old.ready() != e.ready() || old.Live() && e.Live() && old.Reason != e.Reason {
+			u.emit(api.EventReady, e)
+		}
+	}
+}
+
+func (u *Update) emit(kind api.EventType, e *Entry) {
+	u.events = append(u.events, api.Event{Type: kind, Time: u.wall, Member: new(u.member(u.now, e))})
+}
+
+func (u *Update) logChange(e *Entry, news string) {
+	level := slog.LevelInfo
+	if e.Status == detector.Failed {
+		level = slog.LevelWarn
+	}
+	switch {
+	case e.ID == u.self && len(e.history) == 1:
+	case e.Cause == detector.NoCause:
+		u.logf(level, "member "+string(statuses[e.Status]), slog.String("name", e.Name), slog.String("why", news))
+	default:
+		u.logf(level, "member "+string(statuses[e.Status]), slog.String("name", e.Name), slog.String("cause", string(Cause(e.Cause))), slog.String("why", news))
+	}
+}
+
+// logf holds a line back until the lock is released, as a log can block.
+func (u *Update) logf(level slog.Level, message string, attrs ...slog.Attr) {
+	line := slog.NewRecord(u.wall.Local(), level, message, 0)
+	line.AddAttrs(attrs...)
+	u.lines = append(u.lines, line)
+}
+
+// appendBounded never writes to items, which an older View may share.
+func appendBounded[T api.Change | api.LeaderChange](items []T, item T, limit int) []T {
+	return append(slices.Clip(items[max(0, len(items)+1-limit):]), item)
+}
