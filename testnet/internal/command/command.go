@@ -12,6 +12,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/muster/muster/testnet/internal/bench"
+	"github.com/muster/muster/testnet/internal/demo"
 	"github.com/muster/muster/testnet/internal/procnet"
 	"github.com/muster/muster/testnet/internal/scenario"
 )
@@ -25,7 +27,7 @@ const (
 
 func commands() []*cli.Command {
 	return slices.Concat(
-		[]*cli.Command{runCommand(), chaosCommand(), upCommand()},
+		[]*cli.Command{runCommand(), chaosCommand(), upCommand(), demo.Command(), bench.Command()},
 		controlCommands(),
 	)
 }
@@ -71,6 +73,9 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return exitInterrupted
 	}
 	printLine(stderr, "muster-testnet: %v", err)
+	if coded, ok := errors.AsType[cli.ExitCoder](err); ok {
+		return coded.ExitCode()
+	}
 	if errors.As(err, new(usageError)) || errors.As(err, new(*scenario.Error)) || errors.Is(err, procnet.ErrUnsupported) {
 		return exitUsage
 	}
