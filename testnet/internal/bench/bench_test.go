@@ -1,0 +1,96 @@
+package bench
+
+import (
+	"io"
+	"log"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/testnet/internal/bench/cluster"
+	"github.com/muster/muster/testnet/internal/procnet"
+)
+
+func planned(kind procnet.Kind, o Options) *bench {
+	b := &bench{Options: o, kind: kind, progress: log.New(io.Discard, "", 0)}
+	b.plan()
+	return b
+}
+
+func jobNames(b *bench) string {
+	var names []string
+	for _, j := range b.jobs {
+		names = append(names, j.name+"/"+j.system)
+	}
+	return strings.Join(names, " ")
+}
+
+func wantLines(t *testing.T, text string, lines ...string) {
+	t.Helper()
+	for _, line := range lines {
+		if !strings.Contains(strings.Join(strings.Fields(text), " "), line) {
+			t.Errorf("no %q in:\n%s", line, text)
+		}
+	}
+}
+
+func TestTunedSerfBringsItsCalibration(t *testing.T) {
+	b := planned(procnet.Namespaces, Options{Serf: "serf", Only: []string{"kill-5"}, Systems: []string{tuned}})
+	if got, want := jobNames(b), "kill-5/tuned idle-5/muster idle-5/serf idle-5/tuned"; got != want {
+		t.Errorf("planned %q, want %q", got, want)
+	}
+	b.find("idle-5", muster).meanSent, b.find("idle-5", serf).meanSent = 2, 0.5
+	wantLines(t, b.tables(), "divided by 4.0, so a probe every 250 ms")
+}
+
+func TestLoopbackSaysWhatItLeavesOut(t *testing.T) {
+	b := planned(procnet.Loopback, Options{Serf: "serf", Only: []string{"kill-5", "failover"}})
+	if got, want := jobNames(b), "kill-5/muster kill-5/serf failover-kill/muster"; got != want {
+		t.Errorf("planned %q, want %q", got, want)
+	}
+	wantLines(t, b.tables(), "namespaces: failover-cut.", "Left out etcd", "Left out tuned Serf")
+}
+
+func TestTablesShowWinsLossesAndTimeouts(t *testing.T) {
+	b := planned(procnet.Namespaces, Options{Serf: "serf", Only: []string{"kill-5"}})
+	for i := range 100 {
+		b.find("kill-5", muster).sample("Kill", time.Duration(100-i)*2*time.Millisecond)
+	}
+	for _, d := range []time.Duration{cluster.Patience, 5050 * time.Millisecond, time.Second} {
+		b.find("kill-5", serf).sample("Kill", d)
+	}
+	b.find("kill-5", tuned).sample("Kill", 10100*time.Microsecond)
+	for range 2 {
+		verdicts := []cluster.Verdict{{By: 0, On: 1}, {By: 2, On: 1}, {By: 1, On: 0}}
+		b.find("kill-5", serf).tally("Freeze", verdicts, func(v cluster.Verdict) bool { return v.By != 1 })
+		b.find("kill-5", muster).tally("Freeze", nil, anyVerdict)
+	}
+	wantLines(t, b.tables(),
+		"| Kill | muster | 100 | 101 ms | 180 ms | 198 ms | |",
+		"| | Serf | 3 | 5.05 s | over 120 s | over 120 s | 50× |",
+		"| | Serf, tuned | 1 | 10.1 ms | 10.1 ms | 10.1 ms | 0.10× |",
+		"| Freeze | 0 in 2 runs | 2 (4) in 2 runs | - |")
+}
+
+func TestMistakesInOptionsAreNamed(t *testing.T) {
+	for want, o := range map[string]Options{
+		`"kil": choose from kill-5`:    {Only: []string{"kil"}},
+		`"consul": choose from muster`: {Systems: []string{"consul"}},
+		"-1 runs":                      {Runs: -1},
+		"too short":                    {},
+		"no chosen trial":              {Only: []string{"loss"}, Loopback: true, Window: time.Second},
+	} {
+		if err := Run(t.Context(), o, io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+func TestBrokenAgentFailsTheRunAndGetsNoFigures(t *testing.T) {
+	var out strings.Builder
+	err := Run(t.Context(), Options{Muster: "false", Only: []string{"kill-5"}, Loopback: true, Window: time.Second}, &out, io.Discard)
+	if err == nil || strings.Contains(out.String(), "## Time") {
+		t.Errorf("got %v and:\n%s", err, &out)
+	}
+	wantLines(t, out.String(), "kill-5 of muster did not finish", "exited with status 1")
+}
