@@ -19,7 +19,7 @@ import (
 )
 
 // patience bounds each wait for a condition. It is no measure of speed.
-const patience = time.Minute
+const patience = 30 * time.Second
 
 // fastRace stops each run of a binary built with -race from lingering a second.
 const fastRace = "GORACE=atexit_sleep_ms=0"

@@ -99,7 +99,7 @@ func (s *Store) explain(err error) error {
 	var newer newerFormat
 	switch {
 	case errors.As(err, &newer):
-		return fmt.Errorf("%s has format %d, from a newer muster, and this one reads format %d; run the newer release again", s.path, newer, format)
+		return fmt.Errorf("%s has format %d, from a newer muster, and this one reads format %d; run the newer release again", s.path, uint32(newer), format)
 	case errors.As(err, new(damage)):
 		// Not from a backup: an old copy would forget the votes cast since.
 		return fmt.Errorf("%s is damaged (%w); move it aside and start with --join, to come back as a new member", s.path, err)
