@@ -2,6 +2,7 @@
 package chaos
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -50,10 +51,9 @@ var kinds = []scenario.Kind{
 // Random draws about `length` of faults that the network can make. Zero members
 // draws their number too. The runner ends the faults and checks the recovery.
 func Random(seed uint64, network scenario.Network, members int, length time.Duration) Schedule {
-	g := generator{rand: rand.New(rand.NewPCG(seed, 1)), members: members}
-	if members == 0 {
-		g.members = oneOf(g, 3, 3, 4, 5, 5, 5, 6, 7)
-	}
+	g := generator{rand: rand.New(rand.NewPCG(seed, 1))}
+	// Drawn in any case, so that naming the size that a seed draws changes nothing.
+	g.members = cmp.Or(members, oneOf(g, 3, 3, 4, 5, 5, 5, 6, 7))
 	s := Schedule{Members: g.members}
 	wiped := false
 	for spent := time.Duration(0); spent < length; {

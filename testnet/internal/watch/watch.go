@@ -59,15 +59,29 @@ func (c Change) String() string {
 // Recorder is safe for concurrent use.
 type Recorder struct {
 	mu       sync.Mutex
-	views    map[string]*check.View
+	views    map[string]*followed
 	changes  []Change
 	subjects []string
 	changed  chan struct{}
 }
 
+type followed struct {
+	check.View
+	alive context.Context
+}
+
+// view is nil from the instant that a process ends, so that what a dead member
+// believed never satisfies a condition.
+func (r *Recorder) view(observer string) *followed {
+	if v := r.views[observer]; v != nil && v.alive.Err() == nil {
+		return v
+	}
+	return nil
+}
+
 // NewRecorder returns a recorder that follows nobody yet.
 func NewRecorder() *Recorder {
-	return &Recorder{views: map[string]*check.View{}, changed: make(chan struct{}, 1)}
+	return &Recorder{views: map[string]*followed{}, changed: make(chan struct{}, 1)}
 }
 
 // Only limits what is kept from now on to these members and the leader, which
@@ -81,27 +95,24 @@ func (r *Recorder) Only(subjects ...string) {
 // Changed delivers a value after changes. It suits one waiter.
 func (r *Recorder) Changed() <-chan struct{} { return r.changed }
 
-// Follow records one run of one agent until ctx ends, and then drops its view.
+// Follow records one run of one agent until ctx ends.
 func (r *Recorder) Follow(ctx context.Context, observer string, c *client.Client) {
-	view := &check.View{Members: map[string]api.Member{}}
+	view := &followed{check.View{Members: map[string]api.Member{}}, ctx}
 	r.mu.Lock()
-	r.views[observer] = view
+	if ctx.Err() == nil { // Or a later run may be there already.
+		r.views[observer] = view
+	}
 	r.mu.Unlock()
 	for ctx.Err() == nil {
 		for event, err := range c.Watch(ctx) {
 			if err == nil {
-				r.record(observer, view, event)
+				r.record(observer, &view.View, event)
 			}
 		}
 		select {
 		case <-ctx.Done():
 		case <-time.After(reopenAfter):
 		}
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.views[observer] == view {
-		delete(r.views, observer)
 	}
 }
 
@@ -155,7 +166,7 @@ func (r *Recorder) record(observer string, view *check.View, e api.Event) {
 func (r *Recorder) View(observer string) check.View {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	v := r.views[observer]
+	v := r.view(observer)
 	if v == nil {
 		return check.View{}
 	}
@@ -175,7 +186,7 @@ func (r *Recorder) Views(observers ...string) map[string]check.View {
 func (r *Recorder) Member(observer, subject string) api.Member {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if v := r.views[observer]; v != nil {
+	if v := r.view(observer); v != nil {
 		return v.Members[subject]
 	}
 	return api.Member{}
@@ -185,7 +196,7 @@ func (r *Recorder) Member(observer, subject string) api.Member {
 func (r *Recorder) Leads(observer string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	v := r.views[observer]
+	v := r.view(observer)
 	return v != nil && v.LeaderName() == observer
 }
 
