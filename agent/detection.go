@@ -52,13 +52,13 @@ func (d *detection) hold(reason, message string) {
 	d.mailbox.ring()
 }
 
-func (d *detection) receive(from detector.Peer, body []byte) {
+func (d *detection) receive(from detector.Peer, body []byte, streamed bool) {
 	// Until then it would only pile up, and go stale.
 	if !d.began.Load() {
 		return
 	}
 	d.mailbox.offer(func(now time.Time) {
-		d.detector.Receive(now, from, body)
+		d.detector.Receive(now, from, body, streamed)
 		if e := d.a.view.Load().ByID(from.ID); e != nil && e.Boot == from.Boot {
 			e.Heard(now)
 		}

@@ -11,9 +11,9 @@ import (
 // owner is the agent as package gossip sees it. Nothing here may block.
 type owner struct{ *agent }
 
-func (o owner) Deliver(from gossip.Peer, ch gossip.Channel, body []byte) {
+func (o owner) Deliver(from gossip.Peer, ch gossip.Channel, body []byte, streamed bool) {
 	if ch == gossip.Detector {
-		o.detection.receive(detector.Peer(from), body)
+		o.detection.receive(detector.Peer(from), body, streamed)
 		return
 	}
 	// Only the run that the detector has accepted speaks for a vote. Another

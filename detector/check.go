@@ -24,8 +24,11 @@ type check struct {
 	// suspectAt is when pinging turns into suspicion. It is zero after that.
 	suspectAt time.Time
 	endAt     time.Time
-	// watcher means that a refusal may be announced with no witnesses.
-	watcher bool
+	// watched means that its beats stopped or its link closed. A mere hint is not
+	// shown as suspicion until the witnesses have failed too.
+	watched bool
+	// closed means that its link closed, so a refusal needs no witnesses.
+	closed bool
 	// rumour is the cause that another member announced.
 	rumour Cause
 	// accused is the cause that this member announced.
@@ -90,13 +93,14 @@ func (d *Detector) doubt(m *member) {
 // nudge checks a neighbour that has missed a beat.
 func (d *Detector) nudge(w *watch) {
 	c := d.judge(w.m, d.times.silence-d.times.nudge)
+	c.watched = true
 	c.note(w.quietSince, d.self.ID, BeatsStopped)
 }
 
 // linkLost checks a neighbour whose link has closed.
 func (d *Detector) linkLost(m *member) {
 	c := d.judge(m, d.times.grace)
-	c.watcher = true
+	c.watched, c.closed = true, true
 	c.note(d.now, d.self.ID, LinkClosed)
 	d.startDialling(c)
 	if m.Status == Alive {
@@ -196,6 +200,12 @@ func (d *Detector) suspect(c *check) {
 		d.recruit(c)
 		d.noteSuspicion(c.m)
 	}
+	if c.watched || c.rumour != NoCause {
+		d.showSuspicion(c)
+	}
+}
+
+func (d *Detector) showSuspicion(c *check) {
 	if c.rumour == Stalled {
 		d.setStatus(c.m, Suspect, Stalled, c.evidence)
 	} else if c.m.Status != Unknown && c.m.Cause != Stalled {

@@ -10,7 +10,7 @@ import (
 // concludeCrash ends a check that was refused and got no echo. Unless this
 // member saw its link close, others are first given the chance to vouch.
 func (d *Detector) concludeCrash(c *check) {
-	if c.rumour == NoCause && d.accuse(c, Crashed) {
+	if (c.rumour == NoCause || c.rumour == Stalled) && d.accuse(c, Crashed) {
 		c.crashAt = d.now.Add(crashWait + 2*c.m.rtt)
 		return
 	}
@@ -36,8 +36,10 @@ func (d *Detector) conclude(c *check) {
 	case d.health.lossy && waited < d.times.alone:
 		c.endAt = d.now.Add(d.probeTime(c.m))
 	case c.rumour != NoCause:
+		d.showSuspicion(c)
 		d.fail(c, Unreachable)
 	case c.confirmed():
+		d.showSuspicion(c)
 		if d.accuse(c, Unreachable) {
 			// The others take longer than this anyway, and one may vouch.
 			c.endAt = d.now.Add(d.times.grace + 2*c.m.rtt)
@@ -52,6 +54,7 @@ func (d *Detector) conclude(c *check) {
 // concludeAlone handles silence that no witness has confirmed. It may be this
 // member that is cut off, so it looks for anyone at all, and waits.
 func (d *Detector) concludeAlone(c *check, waited time.Duration) {
+	d.showSuspicion(c)
 	if d.now.Sub(d.health.lastHeard) > d.times.silence {
 		d.health.isolated = true
 	}

@@ -100,8 +100,9 @@ func (d *Detector) Hold(now time.Time, reason, message string) {
 // SetStamp sets the value that beats carry for the caller. See Effects.Stale.
 func (d *Detector) SetStamp(stamp uint64) { d.stamp = stamp }
 
-// Receive takes an authentic message. from.Addr is where it came from.
-func (d *Detector) Receive(now time.Time, from Peer, body []byte) {
+// Receive takes an authentic message. from.Addr is where it came from, and
+// streamed means that it came by TCP, which hides loss.
+func (d *Detector) Receive(now time.Time, from Peer, body []byte, streamed bool) {
 	d.advance(now)
 	var msg wire.Message
 	m := d.members[from.ID]
@@ -117,7 +118,7 @@ func (d *Detector) Receive(now time.Time, from Peer, body []byte) {
 	}
 	switch kind := msg.GetKind().(type) {
 	case *wire.Message_Beat:
-		d.onBeat(m, kind.Beat)
+		d.onBeat(m, kind.Beat, streamed)
 	case *wire.Message_Ping:
 		d.onPing(from, kind.Ping)
 	case *wire.Message_Echo:

@@ -50,6 +50,8 @@ type hails struct {
 	healAll     bool
 	nextHealAll time.Time
 	nextRefresh time.Time
+	// unsure holds the members whose round trip is due a second reading.
+	unsure []uint64
 }
 
 func (hs *hails) deadline() time.Time {
@@ -216,19 +218,36 @@ func (d *Detector) heal() {
 	d.hail(d.failed[len(d.failed)-1-int(r*r*r*float64(len(d.failed)))].peer(), 1)
 }
 
-// refresh pings the member that has been unheard for longest.
+// refresh pings the member that has been unheard for longest, and confirms a
+// doubtful round trip. It runs once a beat.
 func (d *Detector) refresh() {
-	if d.now.Before(d.hails.nextRefresh) {
+	stale := func(m *member) time.Time {
+		if m.rtt > nearby {
+			return m.refreshed // Hearing it says nothing of how far away it is.
+		}
+		return later(m.heard, m.refreshed)
+	}
+	due := !d.now.Before(d.hails.nextRefresh)
+	if !due && len(d.hails.unsure) == 0 {
+		return
+	}
+	n := min(len(d.hails.unsure), paceCount)
+	for _, id := range d.hails.unsure[:n] {
+		if m := d.members[id]; m != nil && m.Live() && m.unsure() {
+			d.hail(m.peer(), 1)
+		}
+	}
+	if d.hails.unsure = d.hails.unsure[n:]; !due {
 		return
 	}
 	d.hails.nextRefresh = d.now.Add(refreshGap)
 	var oldest *member
 	for _, m := range d.ring {
-		if m != d.self && (oldest == nil || later(m.heard, m.refreshed).Before(later(oldest.heard, oldest.refreshed))) {
+		if m != d.self && (oldest == nil || stale(m).Before(stale(oldest))) {
 			oldest = m
 		}
 	}
-	if oldest != nil && d.now.Sub(oldest.heard) > refreshGap {
+	if oldest != nil && d.now.Sub(stale(oldest)) > refreshGap {
 		oldest.refreshed = d.now
 		d.hail(oldest.peer(), 1)
 	}

@@ -112,7 +112,7 @@ func (d *Detector) refused(c *check, found Finding, took time.Duration) {
 	c.note(d.now, d.self.ID, found)
 	c.crashAt = d.now.Add(max(crashWait, 2*took, c.m.rtt+c.m.rtt/4))
 	c.pings, c.nextPing = min(c.pings, 1), d.now
-	if c.watcher && c.rumour == NoCause {
+	if c.closed && c.rumour == NoCause {
 		d.accuse(c, Crashed)
 	}
 }
@@ -146,7 +146,11 @@ func (d *Detector) onEcho(from Peer, e *wire.Echo) {
 	if hailed := d.hailAnswered(from.ID, e.GetNonce(), d.self.ID); checked || hailed {
 		d.alive(from.ID, from.Boot, e.GetCard(), d.self.ID)
 	}
-	if m = d.members[from.ID]; m != nil {
-		d.measure(m, e.GetSent())
+	if m = d.members[from.ID]; m != nil && m.Boot == from.Boot {
+		m.via = 0
+		m.add(d.now, time.Duration(d.micros()-e.GetSent())*time.Microsecond)
+		if m.unsure() && !slices.Contains(d.hails.unsure, m.ID) {
+			d.hails.unsure = append(d.hails.unsure, m.ID)
+		}
 	}
 }

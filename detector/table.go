@@ -20,7 +20,7 @@ type member struct {
 	heard time.Time
 	// refreshed is when it was last pinged for a sign of life.
 	refreshed time.Time
-	rtt       time.Duration
+	roundTrip
 	// via is the witness that vouches for it, while it cannot be reached.
 	via   uint64
 	check *check

@@ -15,6 +15,9 @@ const (
 	maxLateness = 100 * time.Millisecond
 	// maxRTT keeps one wild sample from stretching a deadline without end.
 	maxRTT = time.Second
+	// nearby is a round trip too short to matter to any deadline.
+	nearby     = 5 * time.Millisecond
+	readingGap = 150 * time.Millisecond
 
 	// At most paceCount checks, and as many hails, start in each paceGap, so
 	// that the answers fit in a socket's buffer.
@@ -71,13 +74,26 @@ func (d *Detector) reached(t time.Time) bool { return !t.IsZero() && !d.now.Befo
 
 func (d *Detector) micros() uint32 { return uint32(d.now.UnixMicro()) }
 
-// measure takes the echo of a ping. The estimate falls at once and rises
-// slowly, because a busy process delays an echo and nothing speeds one up.
-func (d *Detector) measure(m *member, sent uint32) {
-	sample := min(time.Duration(d.micros()-sent)*time.Microsecond, maxRTT)
-	if m.rtt == 0 || sample < m.rtt {
-		m.rtt = max(sample, 1)
-	} else {
-		m.rtt += (sample - m.rtt) / 4
+// roundTrip estimates the time to a member as the lower of its last two
+// readings. A busy process or a queue delays an echo and nothing speeds one up,
+// so one high reading is more likely noise than distance.
+type roundTrip struct {
+	rtt time.Duration
+	// The echoes of one burst make one reading: the lowest of them.
+	reading, previous time.Duration
+	readAt            time.Time
+}
+
+func (r *roundTrip) add(now time.Time, sample time.Duration) {
+	sample = min(max(sample, 1), maxRTT)
+	if now.Sub(r.readAt) > readingGap {
+		r.previous, r.reading, r.readAt = r.reading, sample, now
+	}
+	r.reading = min(r.reading, sample)
+	if r.rtt = r.reading; r.previous != 0 {
+		r.rtt = min(r.reading, r.previous)
 	}
 }
+
+// unsure reports whether a second reading could change a deadline much.
+func (r *roundTrip) unsure() bool { return r.reading > nearby && r.reading > 2*r.previous }

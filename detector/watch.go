@@ -143,7 +143,7 @@ func (d *Detector) beat(m *member, w *watch) {
 	d.send(m.peer(), &wire.Message{Kind: &wire.Message_Beat{Beat: b}})
 }
 
-func (d *Detector) onBeat(m *member, b *wire.Beat) {
+func (d *Detector) onBeat(m *member, b *wire.Beat, streamed bool) {
 	if m == nil || !m.Live() {
 		return
 	}
@@ -161,7 +161,9 @@ func (d *Detector) onBeat(m *member, b *wire.Beat) {
 		w.quietSince = d.now
 	}
 	w.lastBeat, w.digest = d.now, b.GetDigest()
-	w.loss.add(b.GetSeq())
+	if !streamed {
+		w.loss.add(b.GetSeq())
+	}
 	d.compareViews(w)
 }
 

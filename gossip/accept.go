@@ -71,7 +71,7 @@ func (n *Node) serveStream(ctx context.Context, v *visitor, streams *atomic.Int3
 		if err != nil {
 			return
 		}
-		n.receive(frame, c.Addr)
+		n.receive(frame, c.Addr, true)
 	}
 }
 

@@ -53,8 +53,9 @@ type Problem struct {
 // Owner is the agent. Its methods are called from many goroutines, some under
 // Serf's locks, and must not block.
 type Owner interface {
-	// Deliver hands over an authentic message. from.Addr is where it came from.
-	Deliver(from Peer, ch Channel, body []byte)
+	// Deliver hands over an authentic message. from.Addr is where it came from,
+	// and streamed means that it came by TCP.
+	Deliver(from Peer, ch Channel, body []byte, streamed bool)
 	// Sighted reports a hint that a member is alive, or that SWIM thinks it dead.
 	Sighted(p Peer, alive bool)
 	// GuestsChanged means that Guests has a new answer.

@@ -74,7 +74,7 @@ func (n *Node) readPackets(ctx context.Context) {
 	for {
 		size, from, err := n.port.udp.ReadFromUDPAddrPort(buf)
 		if err == nil {
-			n.receive(buf[:size], unmap(from))
+			n.receive(buf[:size], unmap(from), false)
 		} else if errors.Is(err, net.ErrClosed) || !pause(ctx, retrySocket, nil) {
 			return
 		}
@@ -82,7 +82,7 @@ func (n *Node) readPackets(ctx context.Context) {
 }
 
 // receive takes a packet from a datagram or a stream, and does not keep it.
-func (n *Node) receive(packet []byte, from netip.AddrPort) {
+func (n *Node) receive(packet []byte, from netip.AddrPort, streamed bool) {
 	if len(packet) == 0 {
 		n.junk.add(from.String(), "empty packet")
 		return
@@ -108,9 +108,9 @@ func (n *Node) receive(packet []byte, from netip.AddrPort) {
 	n.routes.heard(peer.ID, env.GetPathEcho())
 	switch content := env.GetContent().(type) {
 	case *wire.Envelope_Detector:
-		n.cfg.Owner.Deliver(peer, Detector, content.Detector)
+		n.cfg.Owner.Deliver(peer, Detector, content.Detector, streamed)
 	case *wire.Envelope_Leader:
-		n.cfg.Owner.Deliver(peer, Leader, content.Leader)
+		n.cfg.Owner.Deliver(peer, Leader, content.Leader, streamed)
 	case *wire.Envelope_PathProbe:
 		n.sendByUDP(peer, &wire.Envelope{Content: &wire.Envelope_PathEcho{PathEcho: content.PathProbe}})
 	}
