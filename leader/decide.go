@@ -81,16 +81,14 @@ func (m *Machine) decideDrain(now time.Time, q *inquiry, want *wire.Drain) *wire
 		// If the caller has seen a later boot, news of it must not end the drain.
 		d.Boot = max(d.Boot, want.Boot)
 	}
-	m.tenure.step = d.Name + " is drained"
-	m.propose(now, &wire.Command{Kind: &wire.Command_Drain{Drain: d}})
+	m.propose(now, d.Name+" is drained", &wire.Command{Kind: &wire.Command_Drain{Drain: d}})
 	return nil
 }
 
 func (m *Machine) decideRelease(now time.Time, name string) *wire.Answer {
 	for _, d := range m.log.Ledger().Drains {
 		if d.Name == name {
-			m.tenure.step = "the drain of " + name + " was released"
-			m.propose(now, &wire.Command{Kind: &wire.Command_Release{Release: d.Id}})
+			m.propose(now, "the drain of "+name+" was released", &wire.Command{Kind: &wire.Command_Release{Release: d.Id}})
 			return nil
 		}
 	}
@@ -142,7 +140,11 @@ func (m *Machine) decideDeparture(now time.Time, q *inquiry, want *wire.Departur
 	if why := upkeep.CanDepart(m.freshView(now, q), d.Id); why != "" {
 		return refused("%s must keep its seat: %s", d.Name, why)
 	}
-	m.propose(now, &wire.Command{Kind: &wire.Command_Departure{Departure: d}})
+	step := d.Name + " is leaving"
+	if d.Removed {
+		step = d.Name + " is being removed"
+	}
+	m.propose(now, step, &wire.Command{Kind: &wire.Command_Departure{Departure: d}})
 	return nil
 }
 
@@ -202,7 +204,6 @@ func (m *Machine) decidePolicy(now time.Time, want *wire.PolicyRequest) *wire.An
 	if want.SetEligible && !slices.ContainsFunc(m.peers.all(), eligible) {
 		return refused("no live member that may vote has those tags: tag the members first")
 	}
-	m.tenure.step = "the policy was changed"
-	m.propose(now, &wire.Command{Kind: &wire.Command_Policy{Policy: p}})
+	m.propose(now, "the policy was changed", &wire.Command{Kind: &wire.Command_Policy{Policy: p}})
 	return nil
 }

@@ -26,27 +26,23 @@ func (m *Machine) startHandover(now time.Time, to uint64, why string) {
 
 func (m *Machine) handOver(now time.Time) {
 	r := m.reign
+	if h := r.handover; h != nil && (!now.Before(h.expires) || !m.couldSucceed(now, h.to)) {
+		r.handover, r.calmUntil = nil, now.Add(m.cfg.Lease)
+	}
 	if r.handover == nil {
 		if to, why := m.wantsHandover(now); to != 0 {
 			m.startHandover(now, to, why)
-		} else {
-			if m.stopping {
-				m.resign(now)
-			}
-			return
 		}
 	}
 	h := r.handover
-	f := r.followers[h.to]
-	if f == nil || !now.Before(h.expires) || !m.couldSucceed(now, h.to) {
-		r.handover, r.calmUntil = nil, now.Add(m.cfg.Lease)
-		if m.stopping && !now.Before(h.expires) {
-			m.resign(now)
-		} else if m.stopping {
-			m.handOver(now) // Try the next best.
-		}
+	if m.stopping && (h == nil || !now.Before(m.handOverBy)) {
+		m.resign(now)
 		return
 	}
+	if h == nil {
+		return
+	}
+	f := r.followers[h.to]
 	if h.round == 0 {
 		m.assess(now)
 		if _, last := m.log.Last(); f.match == last {

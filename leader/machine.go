@@ -56,6 +56,8 @@ type Machine struct {
 	calls    []*call
 	recovery *recovery
 	stopping bool
+	// handOverBy is when a leader that is stopping gives up on successors.
+	handOverBy time.Time
 
 	// unsaved is true if the head has changed, and stale if state must be rebuilt.
 	unsaved     bool
@@ -158,7 +160,9 @@ func (m *Machine) State() State { return m.state }
 
 // Stop begins a graceful stop. The member keeps its seat.
 func (m *Machine) Stop(now time.Time) {
-	m.stopping = true
+	if !m.stopping {
+		m.stopping, m.handOverBy = true, now.Add(m.cfg.Lease)
+	}
 	m.rule(now)
 }
 

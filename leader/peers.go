@@ -113,8 +113,9 @@ func (m *Machine) DropPeer(now time.Time, id uint64) {
 
 func (m *Machine) peerChanged(now time.Time, id uint64, cameOrWent bool) {
 	m.stale = m.stale || id == m.cfg.ID || id == m.record.GetLeader() || seatIn(m.record, id) != nil
-	if m.reign != nil {
-		m.reign.upkeepAt = now
+	// Upkeep looks at every member, so a burst of changes shares one look.
+	if r := m.reign; r != nil && r.renewAt.Before(r.upkeepAt) {
+		r.upkeepAt = r.renewAt
 	}
 	if m.founder != nil && cameOrWent {
 		m.founder.Changed(now, id)

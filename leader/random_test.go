@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"slices"
@@ -11,7 +12,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/leader/internal/upkeep"
-	"github.com/muster/muster/leader/internal/wire"
 )
 
 var (
@@ -66,10 +66,10 @@ func TestCheckerSeesFallingAndRepeatedTokens(t *testing.T) {
 func (s *sim) storm() {
 	s.populate()
 	for range 2 {
-		s.faults(8 + s.rand.IntN(8))
+		s.faults(4 + s.rand.IntN(10))
 		s.calm()
-		s.await(20*sec, "one leader after the heal", func() bool { return s.agreed() || s.quorumWiped() })
-		if s.quorumWiped() {
+		if !s.until(12*sec, s.agreed) {
+			s.require(s.quorumWiped(), "no leader after the heal")
 			s.rescue()
 		}
 	}
@@ -189,7 +189,7 @@ func (s *sim) calm() {
 	s.heal()
 	for _, n := range s.nodes {
 		n.set(func(p *Peer) { p.Ready = true })
-		if n.m != nil && n.m.stopping {
+		if n.stopping {
 			n.crash()
 		}
 		if n.Down != "" {
@@ -208,14 +208,14 @@ func (s *sim) canSpare(n *node) bool {
 // quorumWiped reports whether a change of voters and a wipe crossed, so that a
 // majority of the newest voters no longer exists.
 func (s *sim) quorumWiped() bool {
-	var newest *wire.Ledger
-	for _, n := range s.nodes {
-		if n.m != nil && n.m.log.Ledger().SeatsIndex > newest.GetSeatsIndex() {
-			newest = n.m.log.Ledger()
-		}
+	newest := slices.MaxFunc(s.nodes, func(a, b *node) int {
+		return cmp.Compare(a.m.log.Ledger().SeatsIndex, b.m.log.Ledger().SeatsIndex)
+	}).m.log
+	if newest.Joint() && slices.ContainsFunc(s.wiped, newest.IsVoter) {
+		return true
 	}
 	voters, left := 0, 0
-	for _, seat := range newest.GetSeats() {
+	for _, seat := range newest.Ledger().Seats {
 		if !seat.Learner {
 			if voters++; s.byID(seat.Id) != nil {
 				left++
@@ -226,12 +226,14 @@ func (s *sim) quorumWiped() bool {
 }
 
 func (s *sim) rescue() {
-	s.run(5 * sec)
 	n, r := s.anyNode(), Request{Op: OpRecover, Confirm: true}
 	for _, seat := range n.state.Seats {
 		if s.byID(seat.ID) == nil {
 			r.Names = append(r.Names, seat.Name)
 		}
+	}
+	if len(r.Names) == 0 {
+		r.Names = []string{"outgoing"} // The wiped voter was on its way out.
 	}
 	s.must(n, r)
 	s.await(20*sec, "one leader after the recovery", s.agreed)

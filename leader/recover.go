@@ -97,10 +97,15 @@ func (m *Machine) planRecovery(now time.Time) *wire.Answer {
 		}
 	}
 	strangers := slices.DeleteFunc(slices.Clone(r.dead), func(name string) bool { return slices.Contains(seated, name) })
+	for _, name := range strangers {
+		if m.peers.named(name).alive() {
+			answering = append(answering, name)
+		}
+	}
 	switch {
 	case led && r.epoch != 0 && len(strangers) == len(r.dead):
 		return done("the cluster has a leader and none of those members has a seat: there is nothing to recover")
-	case len(strangers) > 0:
+	case len(strangers) > 0 && !joint: // Half-way through a change, the dead may be voters on their way out.
 		return invalid(`%q has no seat: "muster status" lists the voters`, strangers[0])
 	case len(answering) > 0:
 		return refused("%s still answers, so it is not gone for good: stop it, or leave it out", upkeep.List(answering))

@@ -30,11 +30,12 @@ type reign struct {
 	relayedSince time.Time
 
 	// pending is the log index of the last change to seats, policy or drains.
-	pending  uint64
-	upkeepAt time.Time
-	shunned  map[uint64]time.Time
-	inbox    []*inquiry
-	answers  []keptAnswer
+	pending     uint64
+	pendingStep string
+	upkeepAt    time.Time
+	shunned     map[uint64]time.Time
+	inbox       []*inquiry
+	answers     []keptAnswer
 }
 
 // tenure is the last lease that this member held, and what its record says.
@@ -154,17 +155,19 @@ func (m *Machine) applied(now time.Time) {
 	}
 	m.drainsSeen = seen
 	if r := m.reign; r != nil && (r.pending != 0 || r.seatsIndex != m.log.Ledger().SeatsIndex) {
-		if m.log.Commit() >= r.pending {
-			r.pending = 0
+		if r.pending != 0 && m.log.Commit() >= r.pending {
+			r.pending, m.tenure.step = 0, r.pendingStep
 		}
 		r.upkeepAt, m.tenure.changed = now, true
 		m.trackSeats(now)
+		m.publish(now) // Before the next step can take this one's place.
 	}
 }
 
-// propose starts a change to policy, drains or departures.
-func (m *Machine) propose(now time.Time, c *wire.Command) {
-	m.reign.pending = m.log.Propose(c)
+// propose starts a change to policy, drains or departures. Every member notes
+// the step once it is committed.
+func (m *Machine) propose(now time.Time, step string, c *wire.Command) {
+	m.reign.pending, m.reign.pendingStep = m.log.Propose(c), step
 	m.drain(now)
 }
 

@@ -26,6 +26,7 @@ type sim struct {
 	events eventQueue
 	serial uint64
 	nodes  []*node
+	wiped  []uint64
 
 	// The network: one-way cuts, and what happens to each message.
 	cuts            map[[2]*node]bool

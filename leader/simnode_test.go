@@ -21,13 +21,14 @@ type node struct {
 	rate   float64
 
 	// m is nil while the node is down, and life rises whenever m is dropped.
-	m       *Machine
-	life    int
-	state   State
-	view    map[uint64]Peer
-	lastMet map[uint64]time.Duration
-	inbox   []func(*Machine, time.Time)
-	saving  bool
+	m        *Machine
+	life     int
+	state    State
+	view     map[uint64]Peer
+	lastMet  map[uint64]time.Duration
+	inbox    []func(*Machine, time.Time)
+	saving   bool
+	stopping bool
 	// thawAt ends a pause, and diskAt a hang of the disk.
 	thawAt, diskAt time.Duration
 	wakeAt         time.Duration
@@ -94,6 +95,7 @@ func (n *node) later(d time.Duration, do func()) {
 
 func (n *node) discard() {
 	n.life++
+	n.stopping = false
 	n.m, n.state, n.inbox, n.saving, n.thawAt, n.diskAt, n.wakeAt = nil, State{}, nil, false, 0, 0, 0
 }
 
@@ -105,12 +107,17 @@ func (n *node) end(cause string) {
 
 func (n *node) crash()   { n.end("crashed") }
 func (n *node) restart() { n.crash(); n.start() }
-func (n *node) stop()    { n.input(func(m *Machine, now time.Time) { m.Stop(now) }) }
+
+func (n *node) stop() {
+	n.stopping = true
+	n.input((*Machine).Stop)
+}
 
 // wipe puts an empty member with the same name in the node's place.
 func (n *node) wipe() {
 	n.end("crashed")
 	n.s.logf("%v is wiped", n)
+	n.s.wiped = append(n.s.wiped, n.ID)
 	n.ID, n.Boot, n.disk = n.s.rand.Uint64()>>1|1, 0, map[string][]byte{}
 }
 

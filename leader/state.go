@@ -127,6 +127,8 @@ func (m *Machine) whyNoLeader(rec *wire.Record, voters int, missing []string) Pr
 			voters-len(missing), voters, upkeep.Quorum(voters), upkeep.List(missing))}
 	case rec.Standing == wire.Record_STANDING_SERVES && p.alive():
 		return Problem{"no-leader", rec.Reason + "; a ready voter will take over"}
+	case rec.Joint || m.log.Joint():
+		return Problem{"no-leader", `a change of voters is half done, so an election needs a majority of the old voters too; if they are gone for good, see "muster recover"`}
 	case rec.Reason != "":
 		return Problem{"no-leader", rec.Reason + "; waiting for an election"}
 	case rec.Seq == 0:

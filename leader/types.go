@@ -170,8 +170,8 @@ type Status struct {
 	// Fresh is true if the leader supplied these facts for this request.
 	// Otherwise they are what this member last heard, and Drains is empty.
 	Fresh bool
-	// Age is how old the facts are at most. It is negative if this member has
-	// heard from no leader since it started.
+	// Age is how long ago this member learned them. It is negative if it has
+	// had no word of a leader since it started.
 	Age       time.Duration
 	Seats     []Seat
 	Quorum    int

@@ -60,8 +60,8 @@ func (m *Machine) take(now time.Time, step upkeep.Step) {
 		if step.Kind == upkeep.GiveUp {
 			r.shunned[step.Out[0]] = now.Add(shunFor)
 		}
-		t.step = step.Why
-		r.pending = m.log.ProposeSeats(m.seatsAfter(step))
+		t.waiting, t.stuck = "", false
+		r.pending, r.pendingStep = m.log.ProposeSeats(m.seatsAfter(step)), step.Why
 		m.drain(now)
 	}
 	if waiting != t.waiting {
@@ -130,19 +130,19 @@ func (m *Machine) seated(now time.Time, s *wire.Seat) upkeep.Member {
 // endDrain releases one drain that has served its purpose or run out.
 func (m *Machine) endDrain(now time.Time) bool {
 	for _, d := range m.log.Ledger().Drains {
-		p, f := m.peer(d.Id), m.follower(d.Id)
+		p, f, step := m.peer(d.Id), m.follower(d.Id), "the drain of "+d.Name
 		switch restarted := p.alive() && p.Boot > d.Boot; {
 		case restarted && (f == nil || !f.currentSince.IsZero()):
-			m.tenure.step = "the drain of " + d.Name + " ended: it is back"
+			step += " ended: it is back"
 		case m.drainLeft(now, d) <= 0:
-			m.tenure.step = "the drain of " + d.Name + " expired"
+			step += " expired"
 		default:
 			if restarted {
 				m.reign.upkeepAt = m.reign.renewAt
 			}
 			continue
 		}
-		m.propose(now, &wire.Command{Kind: &wire.Command_Release{Release: d.Id}})
+		m.propose(now, step, &wire.Command{Kind: &wire.Command_Release{Release: d.Id}})
 		return true
 	}
 	return false
