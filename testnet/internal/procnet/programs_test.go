@@ -54,7 +54,7 @@ func echo(args []string) error {
 		if err != nil {
 			return err
 		}
-		go io.Copy(conn, conn)
+		go func() { _, _ = io.Copy(conn, conn) }()
 	}
 }
 

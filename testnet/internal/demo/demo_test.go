@@ -1,0 +1,25 @@
+package demo
+
+import (
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestDemoKillsTheLeaderAndAnotherTakesOver(t *testing.T) {
+	muster := filepath.Join(t.TempDir(), "muster")
+	if out, err := exec.Command("go", "build", "-o", muster, "../../../cmd/muster").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	var out strings.Builder
+	if err := Run(t.Context(), muster, &out); err != nil {
+		t.Fatalf("%v\n%s", err, &out)
+	}
+	story := regexp.MustCompile(`(?s)Killing the leader, (m\d).*say that (m\d) has failed.*(m\d) holds the lease.*crashed.*everyone lists everyone as alive`)
+	m := story.FindStringSubmatch(out.String())
+	if m == nil || m[1] != m[2] || m[1] == m[3] {
+		t.Errorf("the story is wrong:\n%s", &out)
+	}
+}
