@@ -155,7 +155,7 @@ func TestMemberAtANewAddressIsListedOnce(t *testing.T) {
 				c.Start("m4")
 				c.AwaitSettled(2 * time.Second)
 
-				settled := time.Now()
+				settled := time.Now().Add(time.Nanosecond)
 				time.Sleep(30 * time.Second) // SWIM's verdict on the old address comes and goes.
 				want := netip.AddrPortFrom(c.Host("m4").Addr(), sim.Port).String()
 				if got := c.Member("m1", "m4").Addr; got != want {

@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/muster/muster/testnet/internal/link"
@@ -25,6 +26,17 @@ type Conditions struct {
 // History is every change of conditions, oldest first.
 type History []Conditions
 
+// during returns the conditions that held at any moment of a period, its ends
+// included, or nil if the run began after the period did.
+func (h History) during(since, until time.Time) History {
+	first := sort.Search(len(h), func(i int) bool { return !h[i].From.Before(since) })
+	end := sort.Search(len(h), func(i int) bool { return h[i].From.After(until) })
+	if first == 0 {
+		return nil
+	}
+	return h[first-1 : end]
+}
+
 // Accusation is one member's verdict that another has failed.
 type Accusation struct {
 	At                time.Time
@@ -38,19 +50,12 @@ type Accusation struct {
 // Judge returns a violation if, for the whole allowance, both members were
 // healthy and could exchange either UDP or TCP.
 func (h History) Judge(a Accusation) []Violation {
-	since := a.At.Add(-a.Allowance)
-	first := slices.IndexFunc(h, func(c Conditions) bool { return !c.From.Before(since) })
-	if first < 0 {
-		first = len(h)
-	}
-	if first == 0 {
-		return nil // The run had not begun.
+	period := h.during(a.At.Add(-a.Allowance), a.At)
+	if period == nil {
+		return nil
 	}
 	udp, tcp := true, true
-	for _, c := range h[first-1:] {
-		if c.From.After(a.At) {
-			break
-		}
+	for _, c := range period {
 		if !slices.Contains(c.Healthy, a.Observer) || !slices.Contains(c.Healthy, a.Subject) {
 			return nil
 		}

@@ -20,6 +20,7 @@ const (
 	FallingToken = "falling-token"
 	FalseFailure = "false-failure"
 	LostWrite    = "lost-write"
+	Leaderless   = "leaderless"
 	Recovery     = "recovery"
 	// The rest are found by whoever runs the scenario.
 	Start       = "start"

@@ -116,3 +116,31 @@ func TestRecovery(t *testing.T) {
 		}
 	}
 }
+
+func TestLeaderless(t *testing.T) {
+	all := []string{"a", "b", "c", "d", "e"}
+	for name, tc := range map[string]struct {
+		during  Conditions
+		spoil   func(*Vacancy)
+		excused bool
+	}{
+		"nothing wrong":              {Conditions{Healthy: all}, nil, false},
+		"a minority cut off":         {Conditions{Healthy: all, Rules: link.Partition(all[:2], all[2:])}, nil, false},
+		"no side has a majority":     {Conditions{Healthy: all, Rules: link.Partition(all[:2], all[2:4], all[4:])}, nil, true},
+		"a majority down":            {Conditions{Healthy: all[:2]}, nil, true},
+		"the willing one is cut off": {Conditions{Healthy: all[1:]}, func(v *Vacancy) { v.Willing = all[:1] }, true},
+		"voters in doubt":            {Conditions{Healthy: all[2:]}, func(v *Vacancy) { v.Voters = append(v.Voters, all[:3]) }, true},
+		"too short to tell":          {Conditions{Healthy: all}, func(v *Vacancy) { v.Since = ms(5001) }, true},
+	} {
+		v := Vacancy{Since: ms(1000), Until: ms(10000), Voters: [][]string{all}, Willing: all}
+		if tc.spoil != nil {
+			tc.spoil(&v)
+		}
+		tc.during.From = ms(0)
+		if got := (History{tc.during}).JudgeVacancy(v); tc.excused {
+			wantCheckers(t, name, got)
+		} else {
+			wantCheckers(t, name, got, Leaderless)
+		}
+	}
+}

@@ -69,6 +69,7 @@ func (c *Cluster) apply(ctx context.Context, f *scenario.Fault, who []string, gr
 	case scenario.Restart:
 		return nil, restart(func(host) error { return nil })
 	case scenario.Wipe:
+		c.wipes += len(who)
 		return nil, restart(host.wipe)
 	case scenario.Move:
 		if err := c.end(who, host.kill); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/testnet/internal/memnet"
 	"github.com/muster/muster/testnet/internal/report"
 	"github.com/muster/muster/testnet/internal/scenario"
+	"github.com/muster/muster/testnet/internal/sim"
 )
 
 const (
@@ -36,6 +37,7 @@ type member struct {
 	alive     context.Context
 	starting  bool
 	clockRate float64
+	drained   bool
 	disk      memnet.DiskFault
 }
 
@@ -61,6 +63,7 @@ func (c *Cluster) rules() []link.Rule {
 // recordTruth notes the conditions for the checkers. Call it before a fault
 // begins and after one ends, so that the record never understates a fault.
 func (c *Cluster) recordTruth() {
+	c.judgeVacancy()
 	healthy := slices.DeleteFunc(slices.Clone(c.names), func(name string) bool { return !c.members[name].healthy() })
 	c.history = append(c.history, check.Conditions{From: time.Now(), Rules: c.rules(), Healthy: healthy})
 }
@@ -134,6 +137,9 @@ func (c *Cluster) end(names []string, how func(host) error) error {
 		m := c.members[name]
 		go func() {
 			err := how(m.host)
+			if m.disk != (memnet.DiskFault{}) && !errors.Is(err, sim.ErrStuck) {
+				err = nil // An agent may well complain of its disk as it stops.
+			}
 			if err == nil && m.alive != nil {
 				<-m.alive.Done()
 			} else if err != nil {

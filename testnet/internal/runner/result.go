@@ -37,6 +37,7 @@ func (v Violation) String() string {
 // Close judges the run, and removes its processes and its network.
 func (c *Cluster) Close() (Result, error) {
 	c.noticeExits()
+	c.judgeVacancy()
 	result := Result{Logs: map[string][]string{}}
 	result.Acknowledged, result.Refused = c.store.Writes()
 	for name, m := range c.members {
@@ -84,6 +85,41 @@ func (c *Cluster) falseFailures() []check.Violation {
 		})...)
 	}
 	return found
+}
+
+// judgeVacancy looks back over a time without a leader. It runs before each
+// change of conditions, while the views are still those of that time.
+func (c *Cluster) judgeVacancy() {
+	last := c.lastLease()
+	if last.Member == "" || time.Since(last.Until) < check.ElectWithin || last.Until.Equal(c.judgedVacancy) {
+		return
+	}
+	v := check.Vacancy{Since: last.Until, Until: time.Now()}
+	views := c.recorder.Views(c.names...)
+	for name, view := range views {
+		var voters []string
+		for _, m := range view.Members {
+			switch {
+			case m.Role != api.RoleVoter && m.Role != api.RoleLeader:
+			case m.ID == views[m.Name].Members[m.Name].ID:
+				voters = append(voters, m.Name)
+			default:
+				voters = append(voters, "") // Down, or its name now belongs to another.
+			}
+		}
+		// A member that has replaced another by name hides that one's seat.
+		if len(voters) > 0 {
+			v.Voters = append(v.Voters, append(voters, make([]string, c.wipes)...))
+		}
+		m, own := c.members[name], view.Members[name]
+		mayLead := m.config.Priority == nil || *m.config.Priority > 0
+		if mayLead && !m.drained && own.Ready && time.Since(own.ReadySince) >= check.ElectWithin {
+			v.Willing = append(v.Willing, name)
+		}
+	}
+	if found := c.history.JudgeVacancy(v); found != nil {
+		c.violations, c.judgedVacancy = append(c.violations, found...), last.Until
+	}
 }
 
 // observed turns the members' beliefs and leases into events of the report.

@@ -51,6 +51,9 @@ type Cluster struct {
 	damage []*damage
 	// faultToken is the newest lease's when the latest fault began.
 	faultToken uint64
+	wipes      int
+	// judgedVacancy is the start of the last time without a leader that was reported.
+	judgedVacancy time.Time
 
 	recorder   *watch.Recorder
 	leases     *check.Leases

@@ -28,6 +28,9 @@ const (
 	linger = 5 * time.Minute
 )
 
+// ErrStuck is the error of an agent that had to be killed.
+var ErrStuck = fmt.Errorf("still running %v after it was told to stop", stopLimit)
+
 // Fleet is a set of agents on one memory network. Make and use it inside a
 // synctest bubble.
 type Fleet struct {
@@ -178,7 +181,7 @@ func (m *Member) PowerOff() {
 // Stop is SIGTERM. It thaws the agent and waits for it to exit.
 func (m *Member) Stop() error {
 	r := m.current()
-	if r == nil {
+	if r == nil || r.alive.Err() != nil {
 		return nil
 	}
 	m.Resume()
@@ -188,7 +191,7 @@ func (m *Member) Stop() error {
 		return m.Err()
 	case <-time.After(stopLimit):
 		m.Kill()
-		return fmt.Errorf("still running %v after it was told to stop", stopLimit)
+		return ErrStuck
 	}
 }
 
