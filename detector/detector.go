@@ -140,8 +140,11 @@ func (d *Detector) Receive(now time.Time, from Peer, body []byte, streamed bool)
 // Effects does what is due, and returns all the work since the last call.
 func (d *Detector) Effects(now time.Time) Effects {
 	d.advance(now)
-	d.tickChecks()
 	d.tickWatches()
+	d.tickChecks()
+	if d.ringMoved { // A check has just changed the neighbours.
+		d.tickWatches()
+	}
 	d.tickHails()
 	d.tickNotices()
 	d.due = earliest(d.watchDeadline(), d.checks.deadline(), d.hails.deadline(), d.notices.deadline())

@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -123,10 +125,18 @@ func (s *swim) tags() map[string]string {
 func identify(m *serf.Member) (p Peer, cluster uint64) {
 	ip, _ := netip.AddrFromSlice(m.Addr)
 	p.Addr = netip.AddrPortFrom(ip.Unmap(), m.Port)
-	if _, err := fmt.Sscanf(m.Tags[identityTag], "%x %x %x", &p.ID, &p.Boot, &cluster); err != nil {
-		return Peer{Addr: p.Addr}, 0
+	var fields [3]uint64
+	rest := m.Tags[identityTag]
+	for i := range fields {
+		var field string
+		var err error
+		field, rest, _ = strings.Cut(rest, " ")
+		if fields[i], err = strconv.ParseUint(field, 16, 64); err != nil {
+			return p, 0
+		}
 	}
-	return p, cluster
+	p.ID, p.Boot = fields[0], fields[1]
+	return p, fields[2]
 }
 
 // NotifyMerge keeps out the members of other clusters, whose gossip can arrive

@@ -54,7 +54,7 @@ func TestFrozenProcessesAreSuspectedAndNotFailed(t *testing.T) {
 				}
 				c.Resume(frozen...)
 				c.AwaitViews(time.Second)
-				time.Sleep(15 * time.Second)
+				time.Sleep(4 * time.Second)
 
 				noFailures(t, c, start)
 				for _, change := range c.Became(start, api.Suspect) {

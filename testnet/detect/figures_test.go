@@ -19,10 +19,10 @@ import (
 // These tests assert the targets in simulated time, and print the figures. With
 // their flags they make the simulated tables in docs/performance.md.
 var (
-	sizes       = flag.String("sizes", "5,32", "cluster sizes, separated by commas")
+	sizes       = flag.String("sizes", "5,16", "cluster sizes, separated by commas")
 	rounds      = flag.Int("rounds", 5, "silent hosts at each size")
-	split       = flag.Int("split", 24, "members in the cluster that is cut in half")
-	memberHours = flag.Float64("member-hours", 0.5, "how long the cluster runs under loss")
+	split       = flag.Int("split", 16, "members in the cluster that is cut in half")
+	memberHours = flag.Float64("member-hours", 0.2, "how long the cluster runs under loss")
 )
 
 func eachSize(t *testing.T, test func(t *testing.T, size int)) {

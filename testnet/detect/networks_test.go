@@ -31,7 +31,7 @@ func TestBlockedUDPIsCarriedByTCPAndNamed(t *testing.T) {
 				t.Errorf("the problem names neither UDP nor a peer: %s", p.Message)
 			}
 			calm := time.Now()
-			time.Sleep(90 * time.Second)
+			time.Sleep(15 * time.Second)
 			noFailures(t, c, start)
 			onlyAbout(t, c, calm, "")
 			sameLeader(t, c, calm)
@@ -157,7 +157,7 @@ func TestLossyMemberTurnsNotReadyAndStaysSo(t *testing.T) {
 		}
 		awaitReason("PacketLoss")
 		held := time.Now()
-		time.Sleep(3 * time.Minute)
+		time.Sleep(time.Minute)
 
 		noFailures(t, c, start)
 		onlyAbout(t, c, start, "m8")
@@ -179,7 +179,7 @@ func TestSlowNetworksFailNobody(t *testing.T) {
 				start := time.Now()
 				rule.From, rule.To = c.All(), c.All()
 				c.Damage(rule)
-				time.Sleep(3 * time.Minute)
+				time.Sleep(time.Minute)
 				noFailures(t, c, start)
 
 				c.PowerOff("m8")

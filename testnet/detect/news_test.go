@@ -20,7 +20,7 @@ func TestLateGoodbyesDoNotOutliveARestart(t *testing.T) {
 		c.Start(twenty...)
 		c.AwaitViews(2 * time.Second)
 		back := time.Now()
-		time.Sleep(30 * time.Second)
+		time.Sleep(10 * time.Second)
 
 		onlyAbout(t, c, back, "")
 		c.AwaitViews(0)

@@ -3,7 +3,6 @@ package view
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -164,102 +163,6 @@ func (u *Update) SetState(state leader.State) {
 func (u *Update) Note(message string) {
 	u.events = append(u.events, api.Event{Type: api.EventVoter, Time: u.wall, Message: message})
 	u.logf(slog.LevelInfo, "voters", slog.String("step", message))
-}
-
-// SetMember records a verdict.
-func (u *Update) SetMember(m detector.Member) { u.SetMemberSince(m, u.wall) }
-
-// SetMemberSince is SetMember for a status that may have begun earlier.
-func (u *Update) SetMemberSince(m detector.Member, since time.Time) {
-	shown := u.listed(m.Name)
-	e := &Entry{Member: m, Since: since, readySince: since, firstSeen: u.wall, skew: u.wall.Sub(u.now), account: u.account(m)}
-	prior, known := u.byName.Get(e)
-	if known {
-		e.heard, e.firstSeen = prior.heard, prior.firstSeen
-		// A member that was down when this agent last ran has been down since then.
-		if prior.Status == m.Status && prior.Boot == m.Boot || prior.Status == detector.Unknown && !m.Live() {
-			e.Since = prior.Since
-		}
-		if prior.Status != detector.Unknown && prior.ready() == e.ready() {
-			e.readySince = prior.readySince
-		}
-	} else {
-		e.heard = new(atomic.Int64)
-	}
-	if shown != nil {
-		e.history = shown.history
-	}
-	u.moved = true
-	u.byName.ReplaceOrInsert(e)
-	if m.ID != 0 {
-		u.byID.ReplaceOrInsert(e)
-	}
-	if u.listed(m.Name) == e {
-		if news := u.news(shown, e); news != "" {
-			e.history = appendBounded(e.history, api.Change{Time: u.wall, Status: statuses[m.Status], Cause: Cause(m.Cause), Message: news}, maxHistory)
-			u.logChange(e, news)
-		}
-	}
-	u.tellMember(shown, u.listed(m.Name))
-}
-
-// Remove stops listing a member.
-func (u *Update) Remove(e *Entry) {
-	shown := u.listed(e.Name)
-	u.moved = true
-	u.byName.Delete(e)
-	u.byID.Delete(e)
-	u.tellMember(shown, u.listed(e.Name))
-}
-
-// Guests returns the stock Serf agents.
-func (u *Update) Guests() []*Entry {
-	var guests []*Entry
-	u.byName.Ascend(func(e *Entry) bool {
-		if e.ID == 0 {
-			guests = append(guests, e)
-		}
-		return true
-	})
-	return guests
-}
-
-func (e *Entry) ready() bool { return e.Status == detector.Alive && e.Reason == "" }
-
-// tellMember sends the events for a name that stood for old and now stands for e.
-func (u *Update) tellMember(old, e *Entry) {
-	switch {
-	case old == e:
-	case e == nil:
-		u.emit(api.EventForget, old)
-	case old == nil:
-		u.emit(api.EventMember, e)
-	default:
-		if old.ID != e.ID || old.Boot != e.Boot || old.Status != e.Status || old.Cause != e.Cause || old.Addr != e.Addr || !maps.Equal(old.Tags, e.Tags) {
-			u.emit(api.EventMember, e)
-		}
-		if old.ready() != e.ready() || old.Live() && e.Live() && old.Reason != e.Reason {
-			u.emit(api.EventReady, e)
-		}
-	}
-}
-
-func (u *Update) emit(kind api.EventType, e *Entry) {
-	u.events = append(u.events, api.Event{Type: kind, Time: u.wall, Member: new(u.member(u.now, e))})
-}
-
-func (u *Update) logChange(e *Entry, news string) {
-	level := slog.LevelInfo
-	if e.Status == detector.Failed {
-		level = slog.LevelWarn
-	}
-	switch {
-	case e.ID == u.self && len(e.history) == 1:
-	case e.Cause == detector.NoCause:
-		u.logf(level, "member "+string(statuses[e.Status]), slog.String("name", e.Name), slog.String("why", news))
-	default:
-		u.logf(level, "member "+string(statuses[e.Status]), slog.String("name", e.Name), slog.String("cause", string(Cause(e.Cause))), slog.String("why", news))
-	}
 }
 
 // logf holds a line back until the lock is released, as a log can block.

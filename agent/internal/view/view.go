@@ -22,7 +22,7 @@ import (
 type View struct {
 	self    uint64
 	byName  *btree.BTreeG[*Entry]
-	byID    *btree.BTreeG[*Entry]
+	byID    *btree.BTreeG[idEntry]
 	State   leader.State
 	Health  detector.Health
 	Changes []api.LeaderChange
@@ -53,20 +53,28 @@ func lessByName(a, b *Entry) bool {
 	return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) < 0
 }
 
-func lessByID(a, b *Entry) bool { return a.ID < b.ID }
+// idEntry lets a lookup by ID, which every packet needs, allocate nothing.
+type idEntry struct {
+	id    uint64
+	entry *Entry
+}
+
+func lessByID(a, b idEntry) bool { return a.id < b.id }
 
 // Self is the local member.
 func (v *View) Self() *Entry { return v.ByID(v.self) }
 
 // ByID returns nil for an unknown member.
 func (v *View) ByID(id uint64) *Entry {
-	e, _ := v.byID.Get(&Entry{Member: detector.Member{ID: id}})
-	return e
+	found, _ := v.byID.Get(idEntry{id: id})
+	return found.entry
 }
 
 // Agents yields every muster agent, listed or not, the local one included.
 func (v *View) Agents() iter.Seq[*Entry] {
-	return func(yield func(*Entry) bool) { v.byID.Ascend(yield) }
+	return func(yield func(*Entry) bool) {
+		v.byID.Ascend(func(item idEntry) bool { return yield(item.entry) })
+	}
 }
 
 // Size counts the muster agents.
