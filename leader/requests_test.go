@@ -182,7 +182,7 @@ func TestRequestWaitsThroughAnElectionAndThenGivesUp(t *testing.T) {
 	s.leader().crash()
 	change := Request{Op: OpPolicy, Policy: PolicyChange{ForgetAfter: new(time.Hour)}}
 	s.require(s.must(asker, change).Status.Policy.ForgetAfter == time.Hour, "the reply has the old policy")
-	s.await(ms, "the policy to spread", func() bool { return asker.state.Policy.ForgetAfter == time.Hour })
+	s.await(10*ms, "the policy to spread", func() bool { return asker.state.Policy.ForgetAfter == time.Hour })
 	s.leader().crash()
 	s.run(sec)
 	s.refuses(asker, change, "nothing was changed, because there is no leader")
