@@ -37,10 +37,12 @@ type agent struct {
 	election  *election
 	roster    *roster
 	readiness *readiness.Keeper
+	departure departure
 }
 
-// Run runs an agent until ctx ends. It then hands over leadership, tells the
-// other members, and returns with its port, socket and data directory free.
+// Run runs an agent until ctx ends or it is asked to leave. It then hands over
+// leadership, tells the other members, and returns with its port, socket and
+// data directory free.
 func Run(ctx context.Context, cfg Config) (err error) {
 	s, err := resolve(cfg)
 	if err != nil {
@@ -72,7 +74,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 }
 
 func assemble(s settings, h host.Host, port *gossip.Port) (*agent, error) {
-	a := &agent{settings: s, host: h, log: s.Logger}
+	a := &agent{settings: s, host: h, log: s.Logger, departure: newDeparture()}
 	stored, err := h.Disk.Load()
 	if err != nil {
 		return nil, err
@@ -118,12 +120,14 @@ func (a *agent) run(ctx context.Context) error {
 	partsCtx, stopParts := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopParts()
 	parts, partsCtx := errgroup.WithContext(partsCtx)
-	for _, run := range []func(context.Context) error{a.gossip.Run, a.detection.run, a.election.run, a.roster.run, a.readiness.Run, a.serve} {
+	for _, run := range []func(context.Context) error{a.gossip.Run, a.detection.run, a.election.run, a.roster.run, a.readiness.Run, a.watchDisk, a.serve} {
 		parts.Go(func() error { return run(partsCtx) })
 	}
 	select {
 	case <-ctx.Done():
-		a.stop(partsCtx)
+		a.stop(partsCtx, a.leaveOnStop(partsCtx))
+	case answered := <-a.departure.asked:
+		a.depart(partsCtx, answered)
 	case <-partsCtx.Done():
 	}
 	stopParts()
@@ -144,7 +148,7 @@ func (a *agent) serve(ctx context.Context) error {
 
 // stop hands over before it says goodbye: a leader keeps answering as one until
 // its last lease has run out, which is when its successor can begin.
-func (a *agent) stop(ctx context.Context) {
+func (a *agent) stop(ctx context.Context, cause detector.Cause) {
 	await := func(done <-chan struct{}, limit time.Duration) {
 		select {
 		case <-done:
@@ -154,5 +158,5 @@ func (a *agent) stop(ctx context.Context) {
 	}
 	a.log.Info("stopping")
 	await(a.election.stop(), 2*a.settings.Lease+stopPatience)
-	await(a.detection.stop(detector.Stopped), stopPatience)
+	await(a.detection.stop(cause), stopPatience)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/agent/internal/view"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/leader"
 )
@@ -15,7 +16,7 @@ const (
 	// queryPatience bounds what a query asks of other members. It then answers
 	// from the local view alone.
 	queryPatience  = 600 * time.Millisecond
-	changePatience = 20 * time.Second
+	changePatience = 25 * time.Second
 )
 
 // backend is the agent as the HTTP API sees it. Each answer loads the view and
@@ -52,9 +53,15 @@ func (b backend) LeaderHistory() api.LeaderHistory {
 	return api.LeaderHistory{Changes: append([]api.LeaderChange{}, b.view.Load().Changes...)}
 }
 
-func (b backend) Status(context.Context) api.Status {
+func (b backend) CaughtUp() bool {
 	v := b.view.Load()
-	s := v.Status(b.host.Clock.Now(), v.State)
+	return v.State.CaughtUp && v.Leader(b.host.Clock.Now()).Leader != nil
+}
+
+func (b backend) Status(ctx context.Context) api.Status {
+	facts := b.quorumFacts(ctx)
+	v := b.view.Load()
+	s := quorumStatus(v, b.host.Clock.Now(), facts)
 	s.Cluster, s.JunkPackets = b.settings.Cluster, b.gossip.Junk()
 	s.Converged = s.Converged && b.gossip.Joined()
 	s.Problems = append(s.Problems, b.storage.problems()...)
@@ -74,12 +81,7 @@ func (b backend) Init(ctx context.Context) (api.Done, error) {
 
 // change makes a request of the election layer, and words its outcome.
 func (b backend) change(ctx context.Context, ask func(*leader.Machine, time.Time, uint64)) (api.Done, error) {
-	ctx, cancel := context.WithTimeout(ctx, changePatience)
-	defer cancel()
-	reply, err := b.election.request(ctx, ask)
-	if err == nil && !reply.OK {
-		err = errors.New(reply.Message)
-	}
+	reply, err := b.askElection(ctx, changePatience, ask)
 	return api.Done{Message: reply.Message}, err
 }
 
@@ -93,22 +95,24 @@ func (b backend) Join(ctx context.Context, addrs []string) (api.Done, error) {
 	if err != nil {
 		return api.Done{}, err
 	}
-	b.awaitListed(ctx, met)
+	b.awaitView(ctx, func(v *view.View) bool {
+		return !slices.ContainsFunc(met, func(name string) bool { e := v.Named(name); return e == nil || !e.Live() })
+	})
 	if len(met) == 1 {
 		return api.Done{Message: "joined through " + met[0]}, nil
 	}
 	return api.Done{Message: fmt.Sprintf("joined through %d members", len(met))}, nil
 }
 
-// awaitListed waits, briefly, until a query would show the members just met.
-func (b backend) awaitListed(ctx context.Context, names []string) {
+// awaitView waits, briefly, until a query would show a change just made.
+func (b backend) awaitView(ctx context.Context, shown func(*view.View) bool) *view.View {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	_ = b.view.Watch(ctx, func(api.Event) error { // It ends only with an error.
-		v := b.view.Load()
-		if !slices.ContainsFunc(names, func(name string) bool { e := v.Named(name); return e == nil || !e.Live() }) {
+		if shown(b.view.Load()) {
 			cancel()
 		}
 		return nil
 	})
+	return b.view.Load()
 }

@@ -265,12 +265,14 @@ func (e *election) publish(now time.Time, state leader.State, notes []string) {
 		a.host.OnLease(state.Token, state.LeaseUntil)
 	}
 	a.detection.stamp.Store(state.Stamp)
+	old := a.view.Load().State
 	a.view.Update(now, func(u *view.Update) {
 		for _, note := range notes {
 			u.Note(note)
 		}
 		u.SetState(state)
 	})
+	a.sweepIfRemoved(old, state)
 }
 
 // sitOut drops a machine whose memory is now ahead of its disk.

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/agent/internal/view"
@@ -75,18 +76,17 @@ func (l *listing) dropShadowed() {
 	}
 }
 
-// forgetOld keeps voters, whose absence an operator must still be able to see.
+// forgetOld drops the members that have long been down, or are down and removed.
+// It keeps voters, whose absence an operator must still be able to see.
 func (l *listing) forgetOld() {
 	after := l.State.Policy.ForgetAfter
-	if after == 0 {
-		return
-	}
 	var old []*view.Entry
 	for e := range l.Agents() {
-		if e.Live() || time.Since(e.Since) < after {
+		if e.Live() {
 			continue
 		}
-		if _, seated := l.Seat(e.ID); !seated {
+		due := after > 0 && time.Since(e.Since) >= after || slices.Contains(l.State.Removed, e.ID)
+		if _, seated := l.Seat(e.ID); due && !seated {
 			old = append(old, e)
 		}
 	}

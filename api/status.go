@@ -18,6 +18,17 @@ type Status struct {
 	FailureTolerance int       `json:"failure_tolerance"`
 	Voters           []Voter   `json:"voters"`
 	Problems         []Problem `json:"problems"`
+	// ZoneTolerance is how many whole zones may fail.
+	ZoneTolerance int `json:"zone_tolerance"`
+	// Fresh is true if the leader supplied the facts about the voters for this
+	// request. Otherwise they are what this agent last heard, and Drains is empty.
+	Fresh bool `json:"fresh"`
+	// AgeMS is how old the leader's facts are at most, or nil if that is unknown.
+	AgeMS *int64 `json:"age_ms"`
+	// Upkeep says what the leader waits for before it changes the voters, if anything.
+	Upkeep string  `json:"upkeep"`
+	Drains []Drain `json:"drains"`
+	Policy Policy  `json:"policy"`
 	// JunkPackets counts what reached the gossip port and made no sense.
 	JunkPackets uint64 `json:"junk_packets"`
 }

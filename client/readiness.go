@@ -27,10 +27,7 @@ func (c *Client) ClearHold(ctx context.Context) (api.Readiness, error) {
 // RenewReadyLease starts or renews the named lease. If ttl passes with no
 // renewal, this member is not ready until the next. Zero selects 5 seconds.
 func (c *Client) RenewReadyLease(ctx context.Context, name string, ttl time.Duration) (api.Readiness, error) {
-	lease := api.ReadyLease{TTLMS: ttl.Milliseconds()}
-	if ttl != 0 && lease.TTLMS == 0 {
-		lease.TTLMS = 1 // Too short, and not to be taken for the default.
-	}
+	lease := api.ReadyLease{TTLMS: milliseconds(ttl)}
 	return send[api.Readiness](ctx, c, http.MethodPut, "/v1/ready/leases/"+segment(name), lease)
 }
 

@@ -89,7 +89,7 @@ func agentConfig(c *cli.Context) (cfg agent.Config, err error) {
 	if c.IsSet("priority") {
 		cfg.Priority = new(c.Int("priority"))
 	}
-	if cfg.Tags, err = parseTags(c.StringSlice("tag")); err != nil {
+	if cfg.Tags, err = parseTags("--tag", c.StringSlice("tag")); err != nil {
 		return cfg, err
 	}
 	if c.IsSet("key-file") {

@@ -149,6 +149,9 @@ func closest(typed string, names []string) (guess string, ok bool) {
 // more likely an unset shell variable, and the default would be a surprise.
 var mayBeEmpty = []string{"cluster", "zone", "check", "message", "join", "socket-group"}
 
+// mayBeZero lists the times for which 0 means something other than the default.
+var mayBeZero = []string{"--wait", "--replace-after", "--forget-after"}
+
 // checkValue checks a value that came from source, a flag or a variable.
 func checkValue(flag cli.Flag, source, value string) error {
 	var want string
@@ -164,7 +167,7 @@ func checkValue(flag cli.Flag, source, value string) error {
 	case *cli.DurationFlag:
 		if d, err := time.ParseDuration(value); err != nil {
 			want = "a time with a unit, such as 800ms, 10s or 5m"
-		} else if d < 0 || d == 0 && source != "--wait" {
+		} else if d < 0 || d == 0 && !slices.Contains(mayBeZero, source) {
 			want = "a time above zero"
 		}
 	default:
@@ -178,18 +181,16 @@ func checkValue(flag cli.Flag, source, value string) error {
 	return nil
 }
 
-// checkArguments holds a command to its ArgsUsage: none, [ONE] or MANY...
+// checkArguments holds a command to its ArgsUsage: none, ONE, [ONE] or MANY...
 func checkArguments(cmd *cli.Command, args []string) error {
 	usage := fmt.Sprintf("usage: muster %s [flags] %s", cmd.Name, cmd.ArgsUsage)
 	limit := len(strings.Fields(cmd.ArgsUsage))
 	switch {
 	case slices.Contains(args, ""):
 		return usagef("an argument is empty; %s", strings.TrimSpace(usage))
-	case strings.HasSuffix(cmd.ArgsUsage, "..."):
-		if len(args) == 0 {
-			return usagef("an argument is missing; %s", usage)
-		}
-	case len(args) > limit:
+	case len(args) < limit && !strings.HasPrefix(cmd.ArgsUsage, "["):
+		return usagef("an argument is missing; %s", usage)
+	case len(args) > limit && !strings.HasSuffix(cmd.ArgsUsage, "..."):
 		return usagef(`unexpected argument %.80q; %s`, args[limit], cmp.Or(hintFor(cmd), strings.TrimSpace(usage)))
 	}
 	return nil
@@ -198,6 +199,8 @@ func checkArguments(cmd *cli.Command, args []string) error {
 func hintFor(cmd *cli.Command) string {
 	return map[string]string{
 		"agent":   "the agent takes only flags, and --join takes commas between addresses",
+		"leave":   `it is this host's member that leaves; for another, use "muster remove NAME"`,
+		"recover": "name the voters with --dead, with commas between them",
 		"members": `select members with --name, or ask about one with "muster why NAME"`,
 	}[cmd.Name]
 }
@@ -225,18 +228,23 @@ func flagsFromEnv(cmd *cli.Command, given map[string]bool) ([]string, error) {
 	return flags, nil
 }
 
-// parseTags reads the values of a repeated --tag KEY=VALUE.
-func parseTags(pairs []string) (map[string]string, error) {
+// parseTags reads the values of a repeated flag, each KEY=VALUE.
+func parseTags(flag string, pairs []string) (map[string]string, error) {
 	tags := map[string]string{}
 	for _, pair := range pairs {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok || key == "" {
-			return nil, usagef("--tag %.80q: write it as key=value", pair)
+			return nil, usagef("%s %.80q: write it as key=value", flag, pair)
 		}
 		if earlier, seen := tags[key]; seen && earlier != value {
-			return nil, usagef("--tag gives %.80q two values; keep one", key)
+			return nil, usagef("%s gives %.80q two values; keep one", flag, key)
 		}
 		tags[key] = value
 	}
 	return tags, nil
+}
+
+// splitNames also takes commas between names, which no name holds.
+func splitNames(lists []string) []string {
+	return strings.Fields(strings.ReplaceAll(strings.Join(lists, " "), ",", " "))
 }

@@ -15,9 +15,9 @@ import (
 const (
 	queryLimit  = 3 * time.Second
 	changeLimit = 30 * time.Second
-	pollEvery   = 25 * time.Millisecond
+	pollEvery   = 50 * time.Millisecond
 	// lastTry is the least time that the agent gets as a wait runs out.
-	lastTry = 250 * time.Millisecond
+	lastTry = time.Second
 )
 
 // clientFlags adds the flags of every command that talks to an agent.

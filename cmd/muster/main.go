@@ -30,7 +30,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		Commands: []*cli.Command{
 			agentCommand(), keygenCommand(), initCommand(), joinCommand(),
 			membersCommand(), whyCommand(), leaderCommand(), statusCommand(), watchCommand(),
-			readyCommand(), versionCommand(), helpCommand(),
+			readyCommand(), safeToStopCommand(), drainCommand(), transferCommand(),
+			policyCommand(), leaveCommand(), removeCommand(), recoverCommand(),
+			versionCommand(), helpCommand(),
 		},
 		HideHelp:                  true,
 		DisableSliceFlagSeparator: true, // Tags and filters may hold commas.

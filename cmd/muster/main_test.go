@@ -51,6 +51,11 @@ func TestWrongUsageGetsOneLineAndExit2(t *testing.T) {
 		"members --tag rack":          "key=value",
 		"members --socket=":           "give a value",
 		"why a b":                     `unexpected argument "b"`,
+		"drain":                       "missing",
+		"drain a --release --for 1h":  "leave out",
+		"leave db2":                   "muster remove",
+		"recover --confirm":           "--dead",
+		"policy --eligible ssd":       "key=value",
 		"join":                        "missing",
 		"leader --wait":               "--wait TIME",
 		"leader --wait --json":        "--wait TIME",
@@ -75,7 +80,7 @@ func TestWrongUsageGetsOneLineAndExit2(t *testing.T) {
 }
 
 func TestEveryCommandHasHelpWithExamples(t *testing.T) {
-	for _, name := range strings.Fields("agent keygen init join members why leader status watch ready version help") {
+	for _, name := range strings.Fields("agent keygen init join members why leader status watch ready safe-to-stop drain transfer policy leave remove recover version help") {
 		for _, line := range []string{name + " --help", "help " + name} {
 			if code, stdout, _ := muster(t, line); code != exitYes || !strings.Contains(stdout, "Examples:") || !strings.Contains(stdout, "Usage: muster "+name) {
 				t.Errorf("%q: exit %d, %q", line, code, stdout)

@@ -35,7 +35,7 @@ Examples:
 }
 
 func listMembers(c *cli.Context, agent *client.Client) error {
-	tags, err := parseTags(c.StringSlice("tag"))
+	tags, err := parseTags("--tag", c.StringSlice("tag"))
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ const fastRace = "GORACE=atexit_sleep_ms=0"
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"muster": main}) }
 
 // TestScripts runs testdata/*.txtar against real agents on loopback. Each
-// script has free addresses in $A, $B and $C, and these commands:
+// script has free addresses in $A to $D, and these commands:
 //
 //	exits CODE ARGS...         run muster, and require that exit status
 //	refuses CODE TEXT ARGS...  likewise, with no output but one line that matches TEXT
@@ -78,7 +78,7 @@ func setUpScript(env *testscript.Env) error {
 	if runtime.GOOS == "linux" {
 		ip = fmt.Sprintf("127.%d.%d.1", 1+rand.IntN(250), rand.IntN(250))
 	}
-	for _, name := range []string{"A", "B", "C"} {
+	for _, name := range []string{"A", "B", "C", "D"} {
 		ln, err := freePort(ip)
 		if err != nil {
 			return err

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -57,6 +58,15 @@ func describeStatus(out *page, s api.Status, _ time.Time) {
 	if s.Quorum > 0 {
 		summary = append(summary, row{plain("Quorum"), quorumSpan(s)})
 	}
+	if slices.ContainsFunc(s.Voters, func(v api.Voter) bool { return v.Zone != "" }) {
+		summary = append(summary, row{plain("Zones"), either(s.ZoneTolerance > 0, plainf("%d may fail", s.ZoneTolerance), span{yellow, "losing one may lose the quorum"})})
+	}
+	if s.Upkeep != "" {
+		summary = append(summary, row{plain("Upkeep"), plain(s.Upkeep)})
+	}
+	if s.ClusterID != "" {
+		summary = append(summary, row{plain("Facts"), factsSpan(s)})
+	}
 	summary = append(summary,
 		row{plain("Cluster"), plain(cluster)},
 		row{plain("This member"), either(s.CaughtUp, plain(s.Self+", caught up"), span{yellow, s.Self + ", not caught up"})},
@@ -76,11 +86,25 @@ func describeStatus(out *page, s api.Status, _ time.Time) {
 		out.line()
 		out.table("", rows)
 	}
-	var problems []row
+	var drains, problems []row
+	for _, d := range s.Drains {
+		drains = append(drains, row{plain(d.Name), plainf("until it restarts, or for another %s", ageMS(&d.ExpiresInMS))})
+	}
+	out.section("Drained:", drains)
 	for _, p := range s.Problems {
 		problems = append(problems, row{{yellow, p.Code}, plain(p.Message)})
 	}
 	out.section("Problems:", problems)
+}
+
+func factsSpan(s api.Status) span {
+	switch {
+	case s.Fresh:
+		return plainf("from the leader, %s old", ageMS(s.AgeMS))
+	case s.AgeMS != nil:
+		return span{yellow, "this member's own, and a leader's of " + ageMS(s.AgeMS) + " ago"}
+	}
+	return span{yellow, "this member's own"}
 }
 
 func quorumSpan(s api.Status) span {

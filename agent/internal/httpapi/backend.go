@@ -14,10 +14,25 @@ type Backend interface {
 	Leader() api.Leader
 	LeaderHistory() api.LeaderHistory
 	Status(ctx context.Context) api.Status
+	// CaughtUp is that field of Status, without a question to the leader.
+	CaughtUp() bool
 	// Watch calls send with a snapshot and then each event, until ctx ends or
 	// send fails. A slow send holds up nobody else.
 	Watch(ctx context.Context, send func(api.Event) error) error
 
 	Init(ctx context.Context) (api.Done, error)
 	Join(ctx context.Context, addrs []string) (api.Done, error)
+	SafeToStop(ctx context.Context, names []string) (api.SafeToStop, error)
+	Drain(ctx context.Context, req api.DrainRequest) (api.Done, error)
+	// Leave may end the agent once ctx ends, by when the answer has been sent.
+	Leave(ctx context.Context) (api.Done, error)
+	Remove(ctx context.Context, req api.RemoveRequest) (api.Done, error)
+	Transfer(ctx context.Context, req api.TransferRequest) (api.Done, error)
+	SetPolicy(ctx context.Context, req api.PolicyChange) (api.Policy, error)
+	Recover(ctx context.Context, req api.RecoverRequest) (api.Done, error)
 }
+
+// Invalid is a refusal that waiting will not cure, such as of an unknown name.
+type Invalid string
+
+func (e Invalid) Error() string { return string(e) }

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
@@ -9,39 +10,17 @@ import (
 	"github.com/muster/muster/api"
 )
 
-func (h *handler) init(w http.ResponseWriter, r *http.Request) {
-	if _, ok := read[struct{}](w, r); ok {
-		done, err := h.agent.Init(r.Context())
-		answerChange(w, r, done, err)
-	}
-}
+func (h *handler) init(ctx context.Context, _ struct{}) (api.Done, error) { return h.agent.Init(ctx) }
 
-func (h *handler) join(w http.ResponseWriter, r *http.Request) {
-	req, ok := read[api.JoinRequest](w, r)
-	if !ok {
-		return
-	}
+func (h *handler) join(ctx context.Context, req api.JoinRequest) (api.Done, error) {
 	peers, err := address.Peers(req.Addrs)
 	if err == nil && len(peers) == 0 {
 		err = errors.New("no address to join; name at least one member")
 	}
 	if err != nil {
-		refuse(w, http.StatusBadRequest, err.Error())
-		return
+		return api.Done{}, badRequest{err}
 	}
-	done, err := h.agent.Join(r.Context(), peers)
-	answerChange(w, r, done, err)
-}
-
-func answerChange(w http.ResponseWriter, r *http.Request, done api.Done, err error) {
-	switch {
-	case err == nil:
-		answer(w, done)
-	case r.Context().Err() != nil:
-		panic(http.ErrAbortHandler) // Cut short by a stop: the outcome is unknown, which is not a refusal.
-	default:
-		refuse(w, http.StatusConflict, err.Error())
-	}
+	return h.agent.Join(ctx, peers)
 }
 
 func (h *handler) readiness(w http.ResponseWriter, _ *http.Request) { answer(w, h.ready.State()) }

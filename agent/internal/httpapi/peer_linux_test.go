@@ -57,9 +57,13 @@ func TestOtherUsersMayQueryAndHoldButNotChangeTheCluster(t *testing.T) {
 	if _, err := other.Members(t.Context()); err != nil {
 		t.Errorf("a query: %v", err)
 	}
-	_, joinErr := other.Join(t.Context(), "db1")
-	_, initErr := other.Init(t.Context())
-	for _, err := range []error{joinErr, initErr} {
+	_, policyErr := other.SetPolicy(t.Context(), api.PolicyChange{})
+	only := func(_ api.Done, err error) error { return err }
+	ctx := t.Context()
+	for _, err := range []error{
+		only(other.Join(ctx, "db1")), only(other.Init(ctx)), only(other.Drain(ctx, "db1", 0)), only(other.Leave(ctx)),
+		only(other.Remove(ctx, "db1")), only(other.Transfer(ctx, "")), only(other.Recover(ctx, api.RecoverRequest{})), policyErr,
+	} {
 		if refused := new(client.RefusedError); !errors.As(err, &refused) || refused.StatusCode != http.StatusForbidden {
 			t.Errorf("a change: %v", err)
 		}

@@ -13,8 +13,8 @@ func (h *handler) healthz(w http.ResponseWriter, _ *http.Request) {
 	answer(w, api.Done{Message: "the agent is running"})
 }
 
-func (h *handler) readyz(w http.ResponseWriter, r *http.Request) {
-	if !h.agent.Status(r.Context()).CaughtUp {
+func (h *handler) readyz(w http.ResponseWriter, _ *http.Request) {
+	if !h.agent.CaughtUp() {
 		refuse(w, http.StatusServiceUnavailable, `this member has not joined and caught up yet; see "muster status"`)
 		return
 	}

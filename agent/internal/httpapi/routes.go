@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -38,8 +39,15 @@ func newHandler(b Backend, ready *readiness.Keeper, log *slog.Logger) http.Handl
 		"/v1/ready":               {"GET": h.readiness},
 		"/v1/ready/hold":          {"PUT": h.setHold, "DELETE": h.clearHold},
 		"/v1/ready/leases/{name}": {"PUT": h.renewLease, "DELETE": h.dropLease},
-		"/v1/init":                {"POST": h.ownerOnly(h.init)},
-		"/v1/join":                {"POST": h.ownerOnly(h.join)},
+		"/v1/safe-to-stop":        {"GET": h.safeToStop},
+		"/v1/policy":              {"GET": h.policy, "POST": h.ownerOnly(change(h.setPolicy))},
+		"/v1/init":                {"POST": h.ownerOnly(change(h.init))},
+		"/v1/join":                {"POST": h.ownerOnly(change(h.join))},
+		"/v1/drain":               {"POST": h.ownerOnly(change(h.drain))},
+		"/v1/leave":               {"POST": h.ownerOnly(change(h.leave))},
+		"/v1/remove":              {"POST": h.ownerOnly(change(b.Remove))},
+		"/v1/transfer":            {"POST": h.ownerOnly(change(b.Transfer))},
+		"/v1/recover":             {"POST": h.ownerOnly(change(b.Recover))},
 	} {
 		mux.Handle(path, route)
 	}
@@ -73,12 +81,23 @@ func setHeaders(w http.ResponseWriter, contentType string) {
 	w.Header().Set("Cache-Control", "no-store")
 }
 
+// write sends the whole answer before it returns, since the agent may exit
+// right after it has answered a request to leave.
 func write[Body any](w http.ResponseWriter, status int, body Body) {
-	// The errors here mean that the client has gone, so there is nobody to tell.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
+	data, err := json.Marshal(body)
+	if err != nil {
+		refuse(w, http.StatusInternalServerError, "cannot encode the answer: "+err.Error())
+		return
+	}
+	data = append(data, '\n')
 	setHeaders(w, "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(data)))
+	// The errors here mean that the client has gone, so there is nobody to tell.
+	rc := http.NewResponseController(w)
+	_ = rc.SetWriteDeadline(time.Now().Add(writeTimeout))
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body)
+	_, _ = w.Write(data)
+	_ = rc.Flush()
 }
 
 func answer[Body any](w http.ResponseWriter, body Body) { write(w, http.StatusOK, body) }

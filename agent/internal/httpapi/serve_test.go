@@ -66,6 +66,24 @@ func (fake) Join(_ context.Context, addrs []string) (api.Done, error) {
 	return api.Done{Message: strings.Join(addrs, "+")}, nil
 }
 
+func (fake) CaughtUp() bool                                                  { return false }
+func (fake) Leave(context.Context) (api.Done, error)                         { return api.Done{}, errors.New("the only voter") }
+func (fake) Drain(context.Context, api.DrainRequest) (api.Done, error)       { return api.Done{}, nil }
+func (fake) Transfer(context.Context, api.TransferRequest) (api.Done, error) { return api.Done{}, nil }
+func (fake) Recover(context.Context, api.RecoverRequest) (api.Done, error)   { return api.Done{}, nil }
+
+func (fake) SafeToStop(_ context.Context, names []string) (api.SafeToStop, error) {
+	return api.SafeToStop{Reason: strings.Join(names, "+")}, nil
+}
+
+func (fake) Remove(context.Context, api.RemoveRequest) (api.Done, error) {
+	return api.Done{}, Invalid("no such member")
+}
+
+func (fake) SetPolicy(context.Context, api.PolicyChange) (api.Policy, error) {
+	return api.Policy{}, Invalid("an odd number")
+}
+
 func newKeeper() *readiness.Keeper { return readiness.New("", func(_, _ string) {}) }
 
 // pipes is a listener whose connections have no buffer at all.
@@ -155,6 +173,14 @@ func TestEveryAnswerIsJSONWithAFittingStatus(t *testing.T) {
 		{"POST /v1/join", `{"addrs":["a"`, 400, "bad body"},
 		{"POST /v1/join", `{"addrs":["a"]}{}`, 400, "more than one"},
 		{"POST /v1/join", strings.Repeat(" ", maxBody+1), 413, "too large"},
+		{"GET /v1/safe-to-stop?name=a&name=b", "", 200, `{"safe":false,"reason":"a+b"}`},
+		{"GET /v1/safe-to-stop", "", 400, "name a member"},
+		{"POST /v1/drain", `{"name":"a","for_ms":9223372036854775807}`, 400, "3650 days"},
+		{"POST /v1/leave", "", 409, "the only voter"},
+		{"POST /v1/leave", `{"name":"another"}`, 400, "unknown field"},
+		{"POST /v1/remove", `{"name":"a"}`, 422, "no such member"},
+		{"POST /v1/policy", `{"voters":4}`, 400, "odd"},
+		{"POST /v1/policy", `{"forget_after_ms":-1}`, 400, "forget_after_ms"},
 		{"PUT /v1/ready/hold", `{"reason":"a b"}`, 400, "one word"},
 		{"PUT /v1/ready/hold", "", 200, "Held"},
 		{"DELETE /v1/ready/hold", "", 200, `"holds":[]`},

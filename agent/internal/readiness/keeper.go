@@ -51,6 +51,7 @@ type Keeper struct {
 
 	mu       sync.Mutex
 	person   api.Hold
+	fault    api.Hold
 	check    api.Hold
 	leases   map[string]lease
 	reported api.Hold
@@ -146,6 +147,16 @@ func (k *Keeper) ClearHold() api.Readiness {
 	return k.report(now)
 }
 
+// SetFault sets the agent's own hold, or clears it if the reason is empty.
+func (k *Keeper) SetFault(h api.Hold) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if h != k.fault {
+		k.fault = h
+		k.report(time.Now())
+	}
+}
+
 // Renew starts or renews a lease.
 func (k *Keeper) Renew(name string, req api.ReadyLease) (api.Readiness, error) {
 	ms := cmp.Or(req.TTLMS, defaultTTL.Milliseconds())
@@ -181,11 +192,10 @@ func (k *Keeper) Drop(name string) api.Readiness {
 // first, because it often explains the others. The caller holds k.mu.
 func (k *Keeper) report(now time.Time) api.Readiness {
 	holds := []api.Hold{}
-	if k.person.Reason != "" {
-		holds = append(holds, k.person)
-	}
-	if k.check.Reason != "" {
-		holds = append(holds, k.check)
+	for _, h := range []api.Hold{k.person, k.fault, k.check} {
+		if h.Reason != "" {
+			holds = append(holds, h)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(k.leases)) {
 		if l := k.leases[name]; !l.until.After(now) {

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
+)
+
+func leaveCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "leave",
+		Usage: "Take this member out of the cluster, and end its agent",
+		Description: `The member gives up its seat, if the quorum can spare it, and tells the others.
+For a restart, just stop the agent: it then keeps its seat.
+
+Examples:
+  muster leave`,
+		Flags:  clientFlags(),
+		Action: withAgent(func(c *cli.Context, agent *client.Client) error { return change(c, agent.Leave) }),
+	}
+}
+
+func removeCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "remove",
+		Usage:     "Drop a member that will not come back",
+		ArgsUsage: "NAME",
+		Description: `The member loses its seat, if the quorum can spare it, and is no longer listed
+once it is down. To vote again it needs an empty data directory.
+
+Examples:
+  muster remove db3`,
+		Flags: clientFlags(),
+		Action: withAgent(func(c *cli.Context, agent *client.Client) error {
+			return change(c, func(ctx context.Context) (api.Done, error) { return agent.Remove(ctx, c.Args().First()) })
+		}),
+	}
+}
+
+func recoverCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "recover",
+		Usage: "Go on without a majority of voters that is gone for good",
+		Description: `Run it on one survivor. Without --confirm it only says what it would do. If the
+dead are merely cut off and can still meet, confirming makes two leaders.
+
+Examples:
+  muster recover --dead db2,db3
+  muster recover --dead db2,db3 --confirm`,
+		Flags: clientFlags(
+			&cli.StringSliceFlag{Name: "dead", Usage: "`NAMES` of the voters that are gone; repeat or use commas"},
+			&cli.BoolFlag{Name: "confirm", Usage: "do it"},
+		),
+		Action: withAgent(recoverCluster),
+	}
+}
+
+func recoverCluster(c *cli.Context, agent *client.Client) error {
+	req := api.RecoverRequest{Dead: splitNames(c.StringSlice("dead")), Confirm: c.Bool("confirm")}
+	if len(req.Dead) == 0 {
+		return usagef(`name the voters that are gone with --dead; "muster status" lists them`)
+	}
+	err := change(c, func(ctx context.Context) (api.Done, error) { return agent.Recover(ctx, req) })
+	if err == nil && !req.Confirm {
+		note(c.App.ErrWriter, "nothing was changed; that takes --confirm")
+	}
+	return err
+}
