@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/api"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 )
 
@@ -53,7 +52,7 @@ func idle(ctx context.Context, j *job) error {
 	}
 	j.meanSent = mean(j.All(), sent)
 	record("sent, mean of all", "%.2f KB/s", j.meanSent)
-	if j.size > 5 {
+	if j.size > cluster.Voters {
 		record("sent, mean of non-voters", "%.2f KB/s", mean(others, sent))
 	}
 	record("sent, busiest member", "%.2f KB/s", slices.Max(each(j.All(), sent)))
@@ -69,10 +68,8 @@ func (j *job) nonVoters(ctx context.Context) ([]int, error) {
 	if j.system != muster {
 		return j.All(), nil
 	}
-	status, err := j.Status(ctx)
-	return slices.DeleteFunc(j.All(), func(i int) bool {
-		return slices.ContainsFunc(status.Voters, func(v api.Voter) bool { return v.Name == j.Hosts[i].Name() })
-	}), err
+	voters, err := j.voters(ctx)
+	return slices.DeleteFunc(j.All(), func(i int) bool { return slices.Contains(voters, i) }), err
 }
 
 // usage works only on Linux, as namespaces do.

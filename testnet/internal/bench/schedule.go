@@ -68,6 +68,7 @@ func (j *job) setUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	system.Flags = j.flags
 	if j.Cluster, err = cluster.New(j.bench.kind, system, j.size); err != nil {
 		return err
 	}

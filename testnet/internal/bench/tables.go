@@ -17,6 +17,7 @@ const (
 	timings table = iota
 	mistakes
 	costs
+	disruptions
 )
 
 // cell is one system's result in one row.
@@ -26,9 +27,10 @@ type cell struct {
 
 	samples []time.Duration // Of timings.
 	text    string          // Of the others.
-	value   float64         // Of costs.
+	value   float64         // Of costs and disruptions.
 
-	runs, verdicts, members int // Of mistakes.
+	runs              int
+	verdicts, members int // Of mistakes.
 }
 
 var titles = map[string]string{muster: "muster", serf: "Serf", tuned: "Serf, tuned", etcd: "etcd"}
@@ -67,6 +69,14 @@ func (j *job) tally(row string, verdicts []cluster.Verdict, wrong func(cluster.V
 	if c.runs > 1 {
 		c.text += fmt.Sprintf(" in %d runs", c.runs)
 	}
+}
+
+// total adds one run's count to a row.
+func (j *job) total(row string, n int) {
+	c := j.cell(disruptions, row)
+	c.runs++
+	c.value += float64(n)
+	c.text = fmt.Sprintf("%.0f in %d runs", c.value, c.runs)
 }
 
 // row holds the cells of one row, by system.
@@ -113,9 +123,11 @@ func (b *bench) tables() string {
 	section("Time", "The ratio is the peer's median over muster's: below 1, muster loses. With under 100 runs, p99 is the worst run.",
 		timingLines(b.rows(timings)))
 	section("False failures", "Running members that were called failed, added up over the runs. In brackets, each observer's verdict counts.",
-		wideLines(b.rows(mistakes)))
+		wideLines(b.rows(mistakes), listers...))
+	section("Upkeep", "Both counts should be 0. Neither peer looks after its own quorum.",
+		wideLines(b.rows(disruptions), muster))
 	section("Idle cost", "Bytes include Ethernet, IP and transport headers. In brackets, the peer's cost over muster's: below 1, muster loses.",
-		wideLines(b.rows(costs)))
+		wideLines(b.rows(costs), listers...))
 	return out.String()
 }
 
@@ -139,11 +151,14 @@ func timingLines(rows []row) [][]string {
 	return lines
 }
 
-func wideLines(rows []row) [][]string {
-	lines := [][]string{{"What", titles[muster], titles[serf], titles[tuned]}}
+func wideLines(rows []row, systems ...string) [][]string {
+	lines := [][]string{{"What"}}
+	for _, system := range systems {
+		lines[0] = append(lines[0], titles[system])
+	}
 	for _, r := range rows {
 		line := []string{r.title}
-		for _, system := range listers {
+		for _, system := range systems {
 			c := cmp.Or(r.cells[system], &cell{text: "-"})
 			text := c.text
 			if ours := r.cells[muster]; ours != nil && c != ours && ours.value > 0 && c.value > 0 {

@@ -9,10 +9,8 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/client"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 	"github.com/muster/muster/testnet/internal/link"
-	"github.com/muster/muster/testnet/internal/procnet"
 )
 
 const (
@@ -141,40 +139,16 @@ func failOverAfterCut(ctx context.Context, j *job) error {
 
 func handOver(ctx context.Context, j *job) error {
 	return j.repeatOnLeader(ctx, func(old int) error {
-		lastLed := make(chan time.Time, 1)
-		go func() { lastLed <- lastSeenLeading(ctx, j.Hosts[old], time.Now()) }()
-		stop, next := func() error { return j.Stop(old) }, cluster.Leads(j.AllBut(old))
-		if err := j.time(ctx, "Leader given SIGTERM until the next one leads", stop, next); err != nil {
-			return err
-		}
-		took, err := j.Await(ctx, next)
+		stop := func() error { return j.Stop(old) }
+		gaps, err := j.gapsDuring(ctx, func() error {
+			return j.time(ctx, "Leader given SIGTERM until the next one leads", stop, cluster.Leads(j.AllBut(old)))
+		})
 		if err != nil {
 			return err
 		}
-		gap := took.Sub(<-lastLed)
-		if gap < 0 {
-			return fmt.Errorf("two members held the lease at once, for %s", -gap)
-		}
-		j.sample("Leader given SIGTERM: time with no lease holder", gap)
+		j.sample("Leader given SIGTERM: time with no lease holder", longest(gaps))
 		return j.Start(old)
 	})
-}
-
-// lastSeenLeading asks an agent again and again, because a lease can run out
-// with no event. The gap that follows is overstated by one round of asking.
-func lastSeenLeading(ctx context.Context, h *procnet.Host, last time.Time) time.Time {
-	agent, err := client.New(client.Socket(h.Socket()))
-	if err != nil {
-		return last
-	}
-	defer agent.Close()
-	for ; ; time.Sleep(time.Millisecond) {
-		sent := time.Now()
-		if l, err := agent.Leader(ctx); err != nil || !l.Self {
-			return last
-		}
-		last = sent
-	}
 }
 
 func startTogether(ctx context.Context, j *job) error {
@@ -197,17 +171,12 @@ func startTogether(ctx context.Context, j *job) error {
 }
 
 func listMembers(ctx context.Context, j *job) error {
-	h := j.Hosts[0]
-	for i := 0; i < j.count && ctx.Err() == nil; i++ {
+	for range j.count {
 		start := time.Now()
-		p, err := h.Start(procnet.Command{Args: j.System.ListArgs(h)})
-		if err != nil {
+		if err := j.command(ctx, 0, j.System.ListArgs(j.Hosts[0])...); err != nil {
 			return err
-		}
-		if code := p.Wait(); code != 0 {
-			return fmt.Errorf("%q exited with status %d", j.System.ListArgs(h), code)
 		}
 		j.sample("The `members` command, from start to exit", time.Since(start))
 	}
-	return ctx.Err()
+	return nil
 }

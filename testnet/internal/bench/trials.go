@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/testnet/internal/bench/cluster"
+	"github.com/muster/muster/testnet/internal/procnet"
 )
 
 // The systems, in the order of the tables' columns.
@@ -33,6 +34,7 @@ type trial struct {
 	// namespaces is true when loopback cannot make the fault.
 	namespaces bool
 	stage      stage
+	flags      func(*procnet.Host) []string
 }
 
 // A stage says what a trial shares the machine with.
@@ -59,6 +61,9 @@ var trials = []trial{
 	{name: "failover-kill", size: 5, systems: electors, run: failOverAfterKill, runs: 20},
 	{name: "failover-cut", size: 5, systems: electors, run: failOverAfterCut, runs: 10, namespaces: true},
 	{name: "handover", size: 5, systems: []string{muster}, run: handOver, runs: 10, stage: alone},
+	{name: "check", size: 5, systems: []string{muster}, run: failCheck, runs: 5, flags: checkFlags},
+	{name: "replace", size: 9, systems: []string{muster}, run: loseVoters},
+	{name: "restart", size: 9, systems: []string{muster}, run: restartAll, runs: 3, stage: alone},
 	{name: "start", size: 5, systems: electors, run: startTogether, runs: 5, stage: alone},
 	{name: "cli", size: 5, systems: []string{muster, serf}, run: listMembers, runs: 100, serfRuns: 100, stage: alone},
 	{name: "freeze-one", size: 32, systems: listers, run: freeze(1), runs: 3, serfRuns: 3},

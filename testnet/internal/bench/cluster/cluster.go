@@ -24,6 +24,9 @@ type System struct {
 	// ListArgs is the command that prints one agent's members.
 	ListArgs func(h *procnet.Host) []string
 
+	// Flags, unless nil, gives further flags for a host's agent.
+	Flags func(h *procnet.Host) []string
+
 	args func(c *Cluster, i int) []string
 	// One of these two follows a member.
 	readLog func(line string, f *feed)
@@ -39,7 +42,7 @@ const Patience = 2 * time.Minute
 var ErrTimeout = errors.New("not within " + Patience.String())
 
 // Cluster is one system on a network of its own. Members are known by index.
-// One goroutine at a time may use it.
+// One goroutine at a time may use it, except to start and stop different members.
 type Cluster struct {
 	System System
 	Net    *procnet.Network
@@ -88,12 +91,16 @@ func (c *Cluster) Start(members ...int) error {
 		c.forget(i)
 		ctx, cancel := context.WithCancel(context.Background())
 		f := &feed{cluster: c, member: i, cancel: cancel}
-		c.feeds[i] = f
-		p, err := c.Hosts[i].Start(procnet.Command{Args: c.System.args(c, i), Stdout: f, Stderr: f})
+		args := c.System.args(c, i)
+		if c.System.Flags != nil {
+			args = append(args, c.System.Flags(c.Hosts[i])...)
+		}
+		p, err := c.Hosts[i].Start(procnet.Command{Args: args, Stdout: f, Stderr: f})
 		if err != nil {
+			cancel()
 			return err
 		}
-		c.Procs[i] = p
+		c.Procs[i], c.feeds[i] = p, f
 		if c.System.watch != nil {
 			c.watchers.Go(func() { c.System.watch(ctx, c.Hosts[i], f) })
 		}
@@ -153,7 +160,7 @@ func (c *Cluster) Names(members ...int) []string {
 // How often it looks has no bearing on that time.
 func (c *Cluster) Await(ctx context.Context, met Condition) (time.Time, error) {
 	var at time.Time
-	err := c.poll(ctx, func() (ok bool) {
+	err := c.Poll(ctx, func() (ok bool) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		at, ok = met(c.views)
@@ -162,7 +169,8 @@ func (c *Cluster) Await(ctx context.Context, met Condition) (time.Time, error) {
 	return at, err
 }
 
-func (c *Cluster) poll(ctx context.Context, done func() bool) error {
+// Poll waits for done, for what no member pushes. It fails if a member crashes.
+func (c *Cluster) Poll(ctx context.Context, done func() bool) error {
 	for start := time.Now(); !done(); {
 		if err := c.Crashed(); err != nil {
 			return err
@@ -196,7 +204,7 @@ func (c *Cluster) Crashed() error {
 // the system does either.
 func (c *Cluster) Settle(ctx context.Context) error {
 	missing := ""
-	err := c.poll(ctx, func() bool {
+	err := c.Poll(ctx, func() bool {
 		switch {
 		case c.System.Lists && !c.holds(AllAlive):
 			missing = "every member to list every other as alive"

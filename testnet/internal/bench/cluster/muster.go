@@ -11,8 +11,8 @@ import (
 	"github.com/muster/muster/testnet/internal/procnet"
 )
 
-// voters is how many members found a cluster. It is also the default number of voters.
-const voters = 5
+// Voters is how many members found a cluster. It is also the default number of voters.
+const Voters = 5
 
 // Muster is the muster agent at its defaults, followed through its watch stream.
 func Muster(path string) System {
@@ -20,7 +20,7 @@ func Muster(path string) System {
 		Name: "muster", Period: 200 * time.Millisecond, HealPeriod: time.Second, Lists: true, Elects: true,
 		ListArgs: func(h *procnet.Host) []string { return []string{path, "members", "--socket", h.Socket()} },
 		args: func(c *Cluster, i int) []string {
-			founders := c.Hosts[:min(voters, len(c.Hosts))]
+			founders := c.Hosts[:min(Voters, len(c.Hosts))]
 			args := c.Hosts[i].AgentArgs(path)
 			for _, h := range founders {
 				args = append(args, "--join", h.Addr().String())
