@@ -123,7 +123,7 @@ func (c *Client) open(ctx context.Context, method, path string, body []byte) (io
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	// Every route is safe to repeat. This lets net/http try again when a kept
+	// No route is harmed by a repeat. This lets net/http try again when a kept
 	// connection turns out to belong to an agent that has since restarted.
 	req.Header["Idempotency-Key"] = nil
 	resp, err := c.transport.RoundTrip(req)
