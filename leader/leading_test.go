@@ -43,6 +43,20 @@ func TestGracefulStopLeavesAlmostNoGap(t *testing.T) {
 	s.require(gaps[19] < 40*ms, "gaps are %v", gaps)
 }
 
+func TestSlowClockedLeaderEndsBeforeAnInstantElection(t *testing.T) {
+	s := fresh(t, 3, 3)
+	for _, n := range s.nodes {
+		n.fsync, n.rate = time.Microsecond, 1.02
+	}
+	slow := s.nodes[0]
+	slow.rate, slow.Priority = 1, 2
+	s.startAll(s.nodes)
+	s.must(s.awaitLeader(), on(OpTransfer, slow))
+	s.must(slow, on(OpTransfer))
+	gap := s.check.gaps[len(s.check.gaps)-1]
+	s.require(gap < 5*ms, "a gap of %v does not test the margin", gap)
+}
+
 func TestStopIsPromptWithoutASuccessorAndAlwaysBounded(t *testing.T) {
 	s := cluster(t, 2, 1)
 	for _, n := range []*node{s.nodes[1], s.nodes[0]} {

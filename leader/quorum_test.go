@@ -216,15 +216,16 @@ func TestVotesMoveToEligibleMembers(t *testing.T) {
 	s.require(slices.Max(s.check.gaps) < 50*ms && len(s.check.gaps) <= 2, "gaps are %v", s.check.gaps)
 }
 
-// The leader that removes a voter tells the other only through the record.
-func TestSurvivorLearnsFromTheRecordThatAChangeIsCommitted(t *testing.T) {
-	s := cluster(t, 3, 3)
-	l, followers := s.leader(), s.followers()
-	s.must(followers[0], on(OpLeave))
-	followers[0].crash()
-	s.ask(l, on(OpRemove, l))
+func TestHeirLearnsFromTheRecordThatAChangeIsCommitted(t *testing.T) {
+	s := fresh(t, 2, 2)
+	s.startAll(s.nodes)
+	old := s.awaitLeader()
+	// Raft's own word that the joint change is over never arrives.
 	s.drop = func(from, _ *node, body []byte) bool {
-		return from.m.log.Leading() && len(from.m.log.Ledger().Seats) == 1 && raftIn(body) != nil
+		return from == old && !old.m.log.IsVoter(old.ID) && raftIn(body) != nil
 	}
-	s.await(5*sec, "the last voter to lead alone", func() bool { return followers[1].leads() && s.healthyVoters(1) })
+	s.ask(old, on(OpLeave))
+	s.await(5*sec, "it to step down", func() bool { return old.m.reign == nil && !old.saving })
+	old.crash()
+	s.awaitLeader(old)
 }

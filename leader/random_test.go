@@ -87,11 +87,12 @@ func (s *sim) populate() {
 	members := 2 + s.rand.IntN(6)
 	expect := 1 + s.rand.IntN(min(members, 5))
 	byInit, mixedLeases := s.chance(0.2), s.chance(0.2)
+	fsync := []time.Duration{100 * time.Microsecond, 10 * ms, 60 * ms}[s.rand.IntN(3)]
 	for i := range members {
 		n := s.add()
 		// The ends of the range are what test the drift margin.
 		n.rate = []float64{0.99, 0.99 * 1.02, 1}[s.rand.IntN(3)]
-		n.fsync, n.Zone = ms+s.upTo(10*ms), fmt.Sprint("z", s.rand.IntN(3))
+		n.fsync, n.Zone = time.Microsecond+s.upTo(fsync), fmt.Sprint("z", s.rand.IntN(3))
 		if !byInit && i < 2*expect-1 {
 			n.expect = expect
 		}
@@ -115,6 +116,7 @@ func (s *sim) anyNode() *node { return s.nodes[s.rand.IntN(len(s.nodes))] }
 
 func (s *sim) faults(count int) {
 	s.loss, s.repeat, s.straggle = s.rand.Float64()*0.15, s.rand.Float64()*0.1, s.rand.Float64()*0.03
+	s.latency = s.upTo(ms)
 	s.jitter = []time.Duration{ms, ms, 20 * ms, 120 * ms}[s.rand.IntN(4)]
 	s.lies = []float64{0, 0, 0.02}[s.rand.IntN(3)]
 	s.beforeSave = func(n *node, _ Effects) {
