@@ -55,15 +55,26 @@ func Random(seed uint64, network scenario.Network, members int, length time.Dura
 	// Drawn in any case, so that naming the size that a seed draws changes nothing.
 	g.members = cmp.Or(members, oneOf(g, 3, 3, 4, 5, 5, 5, 6, 7))
 	s := Schedule{Members: g.members}
-	wiped := false
+	if g.rand.IntN(3) > 0 {
+		// So that voters are replaced in the middle of the faults, and not only after half a minute.
+		s.Steps = append(s.Steps, fmt.Sprintf("policy = { voters = %d, replace-after = %q }", oneOf(g, 3, 3, 5), oneOf(g, "1s", "2s", "5s")))
+	}
+	// A wipe loses a vote for good. Nothing promises recovery after a second
+	// one, or after one in a cluster that has shrunk below three voters.
+	mayShrink := g.rand.IntN(2) == 0
+	mayWipe := !mayShrink
 	for spent := time.Duration(0); spent < length; {
 		kind := oneOf(g, kinds...)
-		// A second wipe could cost the quorum for good, and then nothing promises recovery.
-		if !network.Makes(kind) || kind == scenario.Wipe && wiped {
+		if !network.Makes(kind) || kind == scenario.Wipe && !mayWipe {
 			continue
 		}
-		wiped = wiped || kind == scenario.Wipe
 		after := g.wait()
+		if g.rand.IntN(5) == 0 {
+			spent += after
+			s.Steps = append(s.Steps, fmt.Sprintf("after = %q\n%s\nanswer = \"any\"", after, g.request(mayShrink)))
+			continue
+		}
+		mayWipe = mayWipe && kind != scenario.Wipe
 		step := fmt.Sprintf("after = %q\n%s = %s", after, kind, g.fault(kind))
 		if kind.Lasts() && g.rand.IntN(3) == 0 {
 			lasts, repeat := g.wait(), 1
@@ -131,6 +142,23 @@ func (g generator) link(amount string) string {
 	from := g.rand.IntN(2)
 	return fmt.Sprintf("{ from = %s, to = %s%s%s%s }", ends[from], ends[1-from], amount,
 		oneOf(g, "", ", both-ways = true"), oneOf(g, "", "", "", "", `, only = "udp"`, `, only = "tcp"`))
+}
+
+func (g generator) request(mayShrink bool) string {
+	ops := []scenario.Op{scenario.Policy, scenario.Policy, scenario.Transfer, scenario.Transfer, scenario.Drain, scenario.Release, scenario.NotReady, scenario.Ready}
+	voters := oneOf(g, 3, 5, 7)
+	if mayShrink {
+		ops = append(ops, scenario.Leave, scenario.Leave, scenario.Remove)
+		voters = oneOf(g, 1, voters)
+	}
+	op, value := oneOf(g, ops...), g.one()
+	if op == scenario.Policy {
+		value = fmt.Sprintf("{ voters = %d }", voters)
+	}
+	if op.Local() {
+		return fmt.Sprintf("%s = %s", op, value)
+	}
+	return fmt.Sprintf("%s = %s\non = %s", op, value, g.one())
 }
 
 func (g generator) fault(kind scenario.Kind) string {

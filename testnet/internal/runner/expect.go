@@ -16,26 +16,29 @@ import (
 )
 
 const (
-	// recheckEvery is how often a condition is tested when no view changes.
-	recheckEvery = 25 * time.Millisecond
-	queryWithin  = 2 * time.Second
+	// When no view changes, a condition is tested less often the longer the
+	// wait has lasted, within these bounds. The longer one is less than a lease.
+	recheckSoonest = 25 * time.Millisecond
+	recheckLatest  = 500 * time.Millisecond
+	queryWithin    = 2 * time.Second
 )
 
 // condition returns nil when it holds, and otherwise says why not.
 type condition func(ctx context.Context) error
 
 func (c *Cluster) await(ctx context.Context, within time.Duration, holds condition) error {
-	for deadline := time.Now().Add(within); ; {
+	for since := time.Now(); ; {
 		err := holds(ctx)
-		if err == nil || !c.nextChange(ctx, deadline) {
+		if err == nil || !c.nextChange(ctx, since, within) {
 			return err
 		}
 	}
 }
 
 // nextChange waits for a reason to look again, and is false once the time is up.
-func (c *Cluster) nextChange(ctx context.Context, deadline time.Time) bool {
-	left := time.Until(deadline)
+func (c *Cluster) nextChange(ctx context.Context, since time.Time, limit time.Duration) bool {
+	waited := time.Since(since)
+	left := limit - waited
 	if left <= 0 {
 		return false
 	}
@@ -43,7 +46,7 @@ func (c *Cluster) nextChange(ctx context.Context, deadline time.Time) bool {
 	case <-ctx.Done():
 		return false
 	case <-c.recorder.Changed():
-	case <-time.After(min(left, recheckEvery)):
+	case <-time.After(min(left, max(recheckSoonest, waited/10), recheckLatest)):
 	}
 	return true
 }
@@ -58,8 +61,13 @@ func (c *Cluster) expect(ctx context.Context, e *scenario.Expect, pick *picker) 
 		return c.unmet(ctx, check.Expectation, "line %d: expected %s, but %v", e.Line, e.Text, err)
 	}
 	took := round(time.Since(since))
-	for until := time.Now().Add(e.For); c.nextChange(ctx, until); {
-		if err := holds(ctx); err != nil {
+	first := c.lastLease()
+	for met := time.Now(); c.nextChange(ctx, met, e.For); {
+		err := holds(ctx)
+		if err == nil && e.Steady {
+			err = unbroken(first, c.lastLease())
+		}
+		if err != nil {
 			return c.unmet(ctx, check.Expectation, "line %d: expected %s, but after %v %v", e.Line, e.Text, round(time.Since(since)), err)
 		}
 	}
@@ -71,12 +79,12 @@ func (c *Cluster) expect(ctx context.Context, e *scenario.Expect, pick *picker) 
 
 // compile fixes the members that an expectation means, and returns its test.
 func (c *Cluster) compile(e *scenario.Expect, pick *picker) condition {
-	lists := []scenario.Who{e.SeenBy, e.Leader}
+	lists := []scenario.Who{e.SeenBy, e.Leader, e.Voting, e.NotVoting}
 	for _, listed := range e.Statuses {
 		lists = append(lists, listed.Who)
 	}
 	picked := pick.many(lists)
-	seenBy, leaders, subjects := picked[0], picked[1], picked[2:]
+	seenBy, leaders, voting, notVoting, subjects := picked[0], picked[1], picked[2], picked[3], picked[4:]
 	return func(ctx context.Context) error {
 		observers := seenBy
 		if len(observers) == 0 {
@@ -98,10 +106,10 @@ func (c *Cluster) compile(e *scenario.Expect, pick *picker) condition {
 				return err
 			}
 		}
-		if e.Healthy == nil && e.Voters == nil && e.FailureTolerance == nil && e.Problem == "" {
+		if e.Healthy == nil && e.Voters == nil && e.FailureTolerance == nil && e.Problem == "" && len(voting)+len(notVoting) == 0 {
 			return nil
 		}
-		return c.eachStatus(ctx, observers, func(s api.Status) error { return checkVoters(e, s) })
+		return c.eachStatus(ctx, observers, func(s api.Status) error { return checkVoters(e, s, voting, notVoting) })
 	}
 }
 
@@ -119,16 +127,29 @@ func (c *Cluster) checkLeader(e *scenario.Expect, among, seenBy []string) error 
 	switch {
 	case e.NoLeader && err == nil:
 		return fmt.Errorf("%s leads", held.Member)
-	case len(among) == 0 && !e.SameLeader:
+	case len(among) == 0 && !e.SameLeader && !e.Steady:
 		return nil
 	case err != nil:
 		return err
 	case len(among) > 0 && !slices.Contains(among, held.Member):
 		return fmt.Errorf("%s leads, and not one of %s", held.Member, strings.Join(among, " "))
-	case e.SameLeader && held.Token != c.faultToken:
-		return fmt.Errorf("%s leads with token %d, and the token was %d", held.Member, held.Token, c.faultToken)
+	case e.SameLeader:
+		if err := unbroken(c.atFault, held); err != nil {
+			return err
+		}
 	}
 	return check.OneLeader(c.recorder.Views(seenBy...), held)
+}
+
+// unbroken returns nil if the later lease is the earlier one, renewed in time.
+func unbroken(earlier, later check.Lease) error {
+	switch {
+	case later.Token != earlier.Token:
+		return fmt.Errorf("%s leads with token %d, and the token was %d", later.Member, later.Token, earlier.Token)
+	case !later.From.Equal(earlier.From):
+		return fmt.Errorf("the lease of %s lapsed and was regained", later.Member)
+	}
+	return nil
 }
 
 func (c *Cluster) checkStatus(observers, subjects []string, want api.MemberStatus, cause api.Cause) error {
@@ -149,18 +170,20 @@ func (c *Cluster) checkStatus(observers, subjects []string, want api.MemberStatu
 	return nil
 }
 
-func checkVoters(e *scenario.Expect, s api.Status) error {
-	voters := 0
+func checkVoters(e *scenario.Expect, s api.Status, voting, notVoting []string) error {
+	var voters []string
 	for _, v := range s.Voters {
 		if v.State == api.VoterFull {
-			voters++
+			voters = append(voters, v.Name)
 		}
 	}
 	switch {
 	case e.Healthy != nil && s.Healthy != *e.Healthy:
 		return fmt.Errorf("says healthy = %t, with problems %q", s.Healthy, s.Problems)
-	case e.Voters != nil && voters != *e.Voters:
-		return fmt.Errorf("counts %d voters", voters)
+	case e.Voters != nil && len(voters) != *e.Voters,
+		len(link.Others(voting, voters...)) > 0,
+		len(link.Others(notVoting, voters...)) < len(notVoting):
+		return fmt.Errorf("says that the voters are %v", voters)
 	case e.FailureTolerance != nil && s.FailureTolerance != *e.FailureTolerance:
 		return fmt.Errorf("says that %d more voters may fail", s.FailureTolerance)
 	case e.Problem != "" && !slices.ContainsFunc(s.Problems, func(p api.Problem) bool { return p.Code == e.Problem }):

@@ -22,7 +22,7 @@ func (c *Cluster) inflict(ctx context.Context, f *scenario.Fault, pick *picker) 
 	}
 	who, groups := picked[0], picked[1:]
 	if f.Kind != scenario.Heal {
-		c.faultToken = c.lastLease().Token
+		c.atFault = c.lastLease()
 	}
 	text := c.describe(f, who, groups)
 	touched := slices.Compact(slices.Sorted(slices.Values(slices.Concat(picked...))))

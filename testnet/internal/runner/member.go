@@ -37,14 +37,15 @@ type member struct {
 	alive     context.Context
 	starting  bool
 	clockRate float64
-	drained   bool
-	disk      memnet.DiskFault
+	// What steps have asked for, whether or not it came about.
+	drained, held, leaving bool
+	disk                   memnet.DiskFault
 }
 
 func (m *member) up() bool { return m.state == report.Running && m.alive.Err() == nil }
 
 func (m *member) healthy() bool {
-	return m.up() && !m.starting && m.disk == memnet.DiskFault{} && math.Abs(m.clockRate-1) <= soundDrift
+	return m.up() && !m.starting && !m.leaving && m.disk == memnet.DiskFault{} && math.Abs(m.clockRate-1) <= soundDrift
 }
 
 // up names the members that run and are not paused.
@@ -74,7 +75,7 @@ func (c *Cluster) setState(name string, state report.State) {
 	c.recordTruth()
 }
 
-// noticeExits finds the agents that ended unasked. Only a broken disk excuses that.
+// noticeExits finds the agents that ended unasked. Only a broken disk or a leave excuses that.
 func (c *Cluster) noticeExits() {
 	for _, name := range c.names {
 		m := c.members[name]
@@ -83,7 +84,7 @@ func (c *Cluster) noticeExits() {
 		}
 		c.setState(name, report.Down)
 		text := fmt.Sprintf("%s exited: %s", name, m.exitReason())
-		if m.disk.Full || m.disk.Failing {
+		if m.disk.Full || m.disk.Failing || m.leaving {
 			c.note(report.Note, nil, "%s", text)
 		} else {
 			c.violations = append(c.violations, check.Violation{At: time.Now(), Checker: check.AgentExit, Member: name, Message: text})
@@ -101,7 +102,7 @@ func (c *Cluster) start(ctx context.Context, names []string) error {
 		if err != nil {
 			return fmt.Errorf("start %s: %w", name, err)
 		}
-		m.alive, m.starting = alive, true
+		m.alive, m.starting, m.held, m.leaving = alive, true, false, false
 		c.setState(name, report.Running)
 		c.observers.Go(func() { c.recorder.Follow(alive, name, m.client()) })
 		c.observers.Go(func() { c.poll(alive, name, m.host) })

@@ -49,9 +49,9 @@ type Cluster struct {
 	labels   map[string][]string
 	// damage holds the rules in force, by the fault that made them.
 	damage []*damage
-	// faultToken is the newest lease's when the latest fault began.
-	faultToken uint64
-	wipes      int
+	// atFault is the newest lease as of the latest fault.
+	atFault check.Lease
+	wipes   int
 	// judgedVacancy is the start of the last time without a leader that was reported.
 	judgedVacancy time.Time
 
@@ -199,6 +199,11 @@ func (c *Cluster) Step(ctx context.Context, s scenario.Step) error {
 				return err
 			}
 		}
+		if s.Request != nil {
+			if err := c.request(ctx, s.Request, pick); err != nil {
+				return err
+			}
+		}
 		ends := time.Now().Add(s.For)
 		if s.Expect != nil {
 			if err := c.expect(ctx, s.Expect, pick); err != nil {
@@ -225,6 +230,7 @@ func (c *Cluster) recoverAll(ctx context.Context) error {
 	if err := errors.Join(c.heal(), c.resume(ran), c.start(ctx, ran)); err != nil {
 		return err
 	}
+	c.clearHolds(ctx)
 	since := time.Now()
 	if err := c.await(ctx, within, c.settled); err != nil {
 		return c.unmet(ctx, check.Recovery, "%v after all faults ended: %v", within, err)

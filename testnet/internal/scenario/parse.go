@@ -116,13 +116,17 @@ func (r *reader) flags(cfg *agent.Config) keys {
 		"stall-after":   func(v *value) { cfg.StallAfter = r.duration(v) },
 		"lease":         func(v *value) { cfg.Lease = r.duration(v) },
 		"tag": func(v *value) {
-			r.want(v, v.kind == unstable.Table, `a table such as { rack = "r1" }`)
 			if cfg.Tags == nil {
 				cfg.Tags = map[string]string{}
 			}
-			for _, tag := range v.items {
-				cfg.Tags[tag.key] = r.text(tag)
-			}
+			r.tags(v, cfg.Tags)
 		},
+	}
+}
+
+func (r *reader) tags(v *value, into map[string]string) {
+	r.want(v, v.kind == unstable.Table, `a table such as { rack = "r1" }`)
+	for _, tag := range v.items {
+		into[tag.key] = r.text(tag)
 	}
 }

@@ -64,6 +64,8 @@ func TestMistakesAreReportedWithTheirLine(t *testing.T) {
 		step + "kill = [\n'm1',\n9]":                  `f:6: kill must be a member`,
 		step + `kill = "\u001b[2J"`:                   `"\x1b[2J"`,
 		step + `after = 5`:                            `f:4: after must be a time such as "500ms"`,
+		step + `on = "m1"`:                            `f:4: "on" goes with a command`,
+		step + "kill = 'm1'\ndrain = 'm2'":            `f:5: this step already has "kill"`,
 		step + `heal = false`:                         "f:4: heal must be true or left out",
 		step + `check = "x"`:                          `f:4: "check" belongs at the top`,
 		step + `partition = [["m1"]]`:                 "f:4: partition must be two or more groups",

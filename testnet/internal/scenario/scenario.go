@@ -47,7 +47,7 @@ type Member struct {
 	Down bool
 }
 
-// Step waits After, names members, makes its Fault and checks its Expect. If
+// Step waits After, names members, makes its Fault or Request and checks its Expect. If
 // For is set it then waits out that time and undoes the fault. It does all of
 // this Repeat times.
 type Step struct {
@@ -56,6 +56,7 @@ type Step struct {
 	Repeat     int
 	Let        []Label
 	Fault      *Fault
+	Request    *Request
 	Expect     *Expect
 }
 
@@ -141,14 +142,16 @@ type Expect struct {
 	Leader     Who
 	NoLeader   bool
 	SameLeader bool
+	Steady     bool
 	Converged  bool
 	Statuses   []Listed
 	Cause      api.Cause
 
-	Healthy          *bool
-	Voters           *int
-	FailureTolerance *int
-	Problem          string
+	Voting, NotVoting Who
+	Healthy           *bool
+	Voters            *int
+	FailureTolerance  *int
+	Problem           string
 }
 
 // Listed is members that must have a status.

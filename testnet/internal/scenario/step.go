@@ -32,13 +32,27 @@ func (r *reader) step(v *value) Step {
 		"for":    func(v *value) { s.For = r.duration(v) },
 		"repeat": func(v *value) { s.Repeat = r.integer(v, 1, MaxRepeat) },
 		"expect": func(v *value) { s.Expect = r.expect(v) },
-		"let":    func(*value) {},
+	}
+	for _, key := range []string{"let", "on", "answer"} {
+		known[key] = func(*value) {} // Read before or after the rest.
+	}
+	action := ""
+	onlyAction := func(v *value) {
+		if action != "" {
+			r.failf(v, "this step already has %q; put %q under a [[step]] of its own", action, v.key)
+		}
+		action = v.key
+	}
+	for op, read := range r.requests() {
+		known[string(op)] = func(v *value) {
+			onlyAction(v)
+			s.Request = &Request{Op: op, Line: v.line, Answer: Yes}
+			read(v, s.Request)
+		}
 	}
 	for kind, read := range r.faults() {
 		known[string(kind)] = func(v *value) {
-			if s.Fault != nil {
-				r.failf(v, "this step already has %q; put %q under a [[step]] of its own", s.Fault.Kind, kind)
-			}
+			onlyAction(v)
 			s.Fault = &Fault{Kind: kind, Line: v.line}
 			read(v, s.Fault)
 		}
@@ -49,6 +63,7 @@ func (r *reader) step(v *value) Step {
 		}
 	}
 	r.table(v, known)
+	r.requestKeys(v, s.Request)
 	if len(v.items) == 0 {
 		r.failf(v, "this step is empty; give it a fault, an expect or an after")
 	}
@@ -165,6 +180,9 @@ func (r *reader) expect(v *value) *Expect {
 		"leader":            func(v *value) { e.Leader = r.who(v) },
 		"no-leader":         func(v *value) { e.NoLeader = r.yes(v) },
 		"same-leader":       func(v *value) { e.SameLeader = r.yes(v) },
+		"steady":            func(v *value) { e.Steady = r.yes(v) },
+		"voting":            func(v *value) { e.Voting = r.who(v) },
+		"not-voting":        func(v *value) { e.NotVoting = r.who(v) },
 		"converged":         func(v *value) { e.Converged = r.yes(v) },
 		"healthy":           func(v *value) { e.Healthy = new(r.boolean(v)) },
 		"voters":            func(v *value) { e.Voters = new(r.integer(v, 0, MaxMembers)) },
@@ -184,6 +202,9 @@ func (r *reader) expect(v *value) *Expect {
 	r.table(v, known)
 	if !hasCondition {
 		r.failf(v, "expect needs a condition, such as leader, failed or converged")
+	}
+	if e.Steady && e.For == 0 {
+		r.failf(v, `steady needs a time, such as for = "5s"`)
 	}
 	if e.Cause != "" && !slices.ContainsFunc(e.Statuses, func(l Listed) bool { return l.Status != api.Alive }) {
 		r.failf(v, "cause goes with suspect, failed or left")

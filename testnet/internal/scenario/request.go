@@ -1,0 +1,95 @@
+package scenario
+
+import (
+	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/muster/muster/api"
+)
+
+// Op is a command's key in a step.
+type Op string
+
+// The commands. Every network can play them.
+const (
+	Transfer   Op = "transfer"
+	SafeToStop Op = "safe-to-stop"
+	Drain      Op = "drain"
+	Release    Op = "release"
+	Remove     Op = "remove"
+	Leave      Op = "leave"
+	NotReady   Op = "not-ready"
+	Ready      Op = "ready"
+	Policy     Op = "policy"
+	Recover    Op = "recover"
+)
+
+// Answer is what a step requires of a command.
+type Answer string
+
+// The answers.
+const (
+	Yes       Answer = "yes"
+	No        Answer = "no"
+	AnyAnswer Answer = "any"
+)
+
+// Request is something that a step asks of the cluster, as an operator would.
+type Request struct {
+	Op   Op
+	Line int
+	Who  Who
+	// On is the member to ask. Empty leaves the choice to the runner.
+	On     Who
+	Answer Answer
+	Policy api.PolicyChange
+	Detail string
+}
+
+// Local reports whether the command goes to the very members that it is about.
+func (op Op) Local() bool { return op == Leave || op == NotReady || op == Ready }
+
+// requests holds the reader of each command.
+func (r *reader) requests() map[Op]func(*value, *Request) {
+	readers := map[Op]func(*value, *Request){
+		Transfer: func(v *value, req *Request) {
+			if v.kind == unstable.Bool {
+				r.yes(v)
+			} else {
+				req.Who = r.who(v)
+			}
+		},
+		Policy: func(v *value, req *Request) {
+			req.Detail = v.String()
+			r.table(v, keys{
+				"voters":        func(v *value) { req.Policy.Voters = new(r.integer(v, 1, MaxMembers)) },
+				"replace-after": func(v *value) { req.Policy.ReplaceAfterMS = new(r.duration(v).Milliseconds()) },
+				"forget-after":  func(v *value) { req.Policy.ForgetAfterMS = new(r.duration(v).Milliseconds()) },
+				"eligible": func(v *value) {
+					req.Policy.Eligible = map[string]string{}
+					r.tags(v, req.Policy.Eligible)
+				},
+			})
+		},
+	}
+	for _, op := range []Op{SafeToStop, Drain, Release, Remove, Leave, NotReady, Ready, Recover} {
+		readers[op] = func(v *value, req *Request) { req.Who = r.who(v) }
+	}
+	return readers
+}
+
+// requestKeys reads the keys of a step that go with its command.
+func (r *reader) requestKeys(step *value, req *Request) {
+	for _, key := range []string{"on", "answer"} {
+		switch v := step.child(key); {
+		case v == nil:
+		case req == nil:
+			r.failf(v, "%q goes with a command, such as drain or transfer", key)
+		case key == "answer":
+			req.Answer = Answer(r.choice(v, string(Yes), string(No), string(AnyAnswer)))
+		case req.Op.Local():
+			r.failf(v, `%s runs on the members that it names, so leave out "on"`, req.Op)
+		default:
+			req.On = r.who(v)
+		}
+	}
+}
