@@ -18,7 +18,10 @@ const DefaultPort = 7946
 // maxPeers bounds a list of join addresses, which are dialled in parallel.
 const maxPeers = 1024
 
-var hostName = regexp.MustCompile(`^\w[\w.-]{0,253}$`)
+// maxHostName is DNS's limit, with the final dot.
+const maxHostName = 254
+
+var hostName = regexp.MustCompile(`^\w[\w.-]*$`)
 
 // Split separates an IP address or a name from its optional port, which is 0
 // when absent. The host is empty for ":7946".
@@ -51,7 +54,7 @@ func Split(s string) (host string, port uint16, err error) {
 	if strings.Trim(host, "0123456789.") == "" {
 		return "", 0, errors.New("write an IP address like 10.0.0.1, and a port like 10.0.0.1:7946")
 	}
-	if !hostName.MatchString(host) {
+	if len(host) > maxHostName || !hostName.MatchString(host) {
 		return "", 0, errors.New("it is neither an IP address nor a name")
 	}
 	return host, port, nil
