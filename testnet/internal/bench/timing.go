@@ -18,11 +18,14 @@ const (
 	shortRest = 400 * time.Millisecond
 	// leaderRest outlasts the time for which a restarted voter will not vote.
 	leaderRest = time.Second
+	// trialBudget ends a slow trial early, unless the user chose the count. The tables give the runs made.
+	trialBudget = 4 * time.Minute
 )
 
 // repeat makes each run on a whole and rested cluster.
 func (j *job) repeat(ctx context.Context, rest time.Duration, run func() error) error {
-	for range j.count {
+	start := time.Now()
+	for i := 0; i < j.count && (j.bench.Runs > 0 || time.Since(start) < trialBudget); i++ {
 		if err := j.Rest(ctx, rest); err != nil {
 			return err
 		}
