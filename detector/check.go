@@ -72,13 +72,15 @@ func (d *Detector) checkOf(m *member) *check {
 // judge returns a check that suspects the member after wait at the latest.
 func (d *Detector) judge(m *member, wait time.Duration) *check {
 	c := d.checkOf(m)
-	if d.health.lossy {
+	if wait = d.strain.stretch(wait); d.health.lossy {
 		wait = d.times.alone / 2
 	}
 	if !c.judging {
 		c.judging, c.endAt, c.suspectAt = true, time.Time{}, d.now.Add(wait+m.rtt)
 		c.began, c.pings, c.nextPing = d.now, 0, d.now
 		d.addWitness(c, m.via)
+	} else if !c.suspectAt.IsZero() {
+		c.suspectAt = earliest(c.suspectAt, d.now.Add(wait+m.rtt))
 	}
 	return c
 }
@@ -86,9 +88,13 @@ func (d *Detector) judge(m *member, wait time.Duration) *check {
 // doubt checks a member on no better ground than a hint.
 func (d *Detector) doubt(m *member) {
 	if m != nil && m != d.self && (m.Live() || m.Status == Unknown) {
-		d.judge(m, d.times.probe)
+		// When many doubt the same member, the first verdict spares the rest.
+		d.judge(m, d.times.probe+time.Duration(d.rand.Int64N(int64(d.times.silence))))
 	}
 }
+
+// hinted reports whether a check rests on nothing that this member saw or was told.
+func (c *check) hinted() bool { return c.judging && !c.watched && c.rumour == NoCause }
 
 // nudge checks a neighbour that has missed a beat.
 func (d *Detector) nudge(w *watch) {
@@ -112,8 +118,7 @@ func (d *Detector) linkLost(m *member) {
 func (d *Detector) verify(m *member, cause Cause) *check {
 	c := d.judge(m, d.times.grace)
 	if c.rumour == NoCause && c.endAt.IsZero() {
-		c.suspectAt = earliest(c.suspectAt, d.now.Add(d.times.grace+m.rtt))
-		c.endAt = d.now.Add(d.probeTime(m))
+		c.endAt, c.nextPing = d.now.Add(d.probeTime(m)), d.now
 	}
 	// A frozen process's backlog is small, so the crowd does not dial it.
 	if c.rumour = cause; cause != Stalled {
@@ -122,7 +127,9 @@ func (d *Detector) verify(m *member, cause Cause) *check {
 	return c
 }
 
-func (d *Detector) probeTime(m *member) time.Duration { return d.times.probe + 2*m.rtt }
+func (d *Detector) probeTime(m *member) time.Duration {
+	return d.strain.stretch(d.times.probe) + 2*m.rtt
+}
 
 // restart gives the member its full time again, after a pause of this process.
 func (d *Detector) restart(c *check) {
@@ -195,7 +202,7 @@ func (d *Detector) suspect(c *check) {
 	c.suspectAt = time.Time{}
 	c.note(d.now, d.self.ID, NoAnswer)
 	if c.rumour == NoCause {
-		c.endAt = d.now.Add(d.probeTime(c.m))
+		c.endAt, c.pings, c.nextPing = d.now.Add(d.probeTime(c.m)), 0, d.now
 		d.startDialling(c)
 		d.recruit(c)
 		d.noteSuspicion(c.m)

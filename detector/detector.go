@@ -15,9 +15,10 @@ import (
 
 // Detector is one member's failure detector. It is not safe for concurrent use.
 type Detector struct {
-	times timing
-	rand  *rand.Rand
-	now   time.Time
+	times  timing
+	strain strain
+	rand   *rand.Rand
+	now    time.Time
 	// due is the deadline last given to the caller.
 	due time.Time
 	fx  Effects
@@ -159,9 +160,9 @@ func (d *Detector) Deadline() time.Time { return d.due }
 // advance moves the clock. Being called late means that this process was
 // paused. Every peer looks silent after that, so it restarts their deadlines.
 func (d *Detector) advance(now time.Time) {
-	late := !d.due.IsZero() && now.Sub(later(d.due, d.now)) > maxLateness
+	lateness := now.Sub(later(d.due, d.now))
 	d.now = now
-	if !late {
+	if !d.strain.paused(now, lateness) || d.due.IsZero() {
 		return
 	}
 	for _, w := range d.watching.neighbours {

@@ -134,13 +134,13 @@ func (d *Detector) stepHail(h *hail) {
 		d.ask(h.witness, &wire.Ask{Nonce: h.nonce, Subject: h.to.ID, Hearsay: true})
 	}
 	h.sent++
-	h.due = d.now.Add(hailGap)
+	h.due = d.now.Add(d.strain.stretch(hailGap))
 	if h.inquiry != nil {
 		for _, id := range h.inquiry.asked {
 			d.ask(id, &wire.Ask{Nonce: h.nonce, Subject: h.to.ID})
 		}
 	} else if h.sent >= h.tries {
-		h.due = d.now.Add(hailLinger)
+		h.due = d.now.Add(d.strain.stretch(hailLinger))
 	}
 }
 

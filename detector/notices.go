@@ -107,7 +107,7 @@ func (d *Detector) resend(n *notice) {
 	if sent == 0 {
 		clear(n.pending)
 	}
-	n.due = d.now.Add(noticeGap<<n.sent + rtt)
+	n.due = d.now.Add(d.strain.stretch(noticeGap<<n.sent) + rtt)
 	n.sent++
 }
 

@@ -42,12 +42,14 @@ func (d *Detector) stepProbe(c *check) {
 			count, gap = crashPings, crashPingGap
 		case c.pings >= burst && d.unhurried(c):
 			gap = slowPing
+		case c.hinted() && !c.suspectAt.IsZero() && len(c.askers) == 0, c.pings >= burst && !c.watched:
+			gap = hailGap // Most hints are wrong, and a burst that has failed needs no second.
 		}
 		for range count {
 			d.ping(c.m.peer(), c.nonce)
 		}
 		c.pings += count
-		c.nextPing = d.now.Add(gap)
+		c.nextPing = d.now.Add(d.paced(gap))
 	}
 	if d.reached(c.nextDial) {
 		if len(c.links) >= quickDials {
@@ -57,9 +59,10 @@ func (d *Detector) stepProbe(c *check) {
 		l := d.dial(c.m)
 		l.check = c
 		c.links = append(c.links, l)
-		c.nextDial = d.now.Add(dialGap)
-		if c.dials++; c.dials >= quickDials {
-			c.nextDial = d.now.Add(slowDial)
+		c.nextDial = d.now.Add(d.paced(dialGap))
+		// Only a watcher and its witnesses need to be sure of the handshake.
+		if c.dials++; c.dials >= quickDials || c.rumour == Unreachable {
+			c.nextDial = d.now.Add(d.paced(slowDial))
 		}
 	}
 }

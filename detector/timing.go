@@ -23,6 +23,8 @@ const (
 	// that the answers fit in a socket's buffer.
 	paceCount = 32
 	paceGap   = 5 * time.Millisecond
+	// fullSpeedChecks holds a member to about 2,000 pings a second.
+	fullSpeedChecks = 64
 )
 
 // timing shares out FailAfter. At 1.5 s, silence costs at most 500 ms to
@@ -50,6 +52,46 @@ func newTiming(cfg Config) timing {
 		ping: 3 * unit, probe: 33 * unit, grace: 12 * unit,
 		alone: 470 * unit, stall: cfg.StallAfter,
 	}
+}
+
+// strain slows the detector down on a machine that keeps waking it late. Probes
+// cost work, so without it a busy cluster would probe itself busier.
+type strain struct {
+	// doublings is how often the gaps and deadlines have been doubled.
+	doublings int
+	calmAt    time.Time
+}
+
+const (
+	maxDoublings = 3
+	// strainMemory is how long without a late call undoes one doubling.
+	strainMemory = 2 * time.Second
+)
+
+// paused reports whether a call that is this late means a pause. One pause
+// alone, as of a process that was frozen, is no strain.
+func (s *strain) paused(now time.Time, lateness time.Duration) bool {
+	recent := now.Before(s.calmAt)
+	if lateness > s.stretch(maxLateness) {
+		if recent {
+			s.doublings = min(s.doublings+1, maxDoublings)
+		}
+		s.calmAt = now.Add(strainMemory)
+		return true
+	}
+	if !recent && s.doublings > 0 {
+		s.doublings--
+		s.calmAt = now.Add(strainMemory)
+	}
+	return false
+}
+
+func (s *strain) stretch(d time.Duration) time.Duration { return d << s.doublings }
+
+// paced stretches the gap between two sends of a check, so that all the checks
+// together send no more than fullSpeedChecks would.
+func (d *Detector) paced(gap time.Duration) time.Duration {
+	return d.strain.stretch(gap * time.Duration(max(len(d.checks.running), fullSpeedChecks)) / fullSpeedChecks)
 }
 
 // earliest ignores zero times.

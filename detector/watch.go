@@ -103,10 +103,10 @@ func (d *Detector) tickWatches() {
 
 // nudgeAt is zero while a check is already judging the neighbour.
 func (d *Detector) nudgeAt(w *watch) time.Time {
-	if c := w.m.check; c != nil && c.judging {
+	if c := w.m.check; c != nil && c.judging && !c.hinted() {
 		return time.Time{}
 	}
-	return w.quietSince.Add(d.times.nudge)
+	return w.quietSince.Add(d.strain.stretch(d.times.nudge))
 }
 
 func (d *Detector) watchDeadline() time.Time {
@@ -139,7 +139,7 @@ func (d *Detector) beatAll() {
 // beat sends one beat. w is nil for a subscriber.
 func (d *Detector) beat(m *member, w *watch) {
 	b := &wire.Beat{Seq: d.watching.seq, Digest: d.digest, Stamp: d.stamp, Courtesy: w == nil}
-	b.Deaf = w != nil && d.now.Sub(later(m.heard, w.began)) > d.times.silence+m.rtt
+	b.Deaf = w != nil && d.now.Sub(later(m.heard, w.began)) > d.strain.stretch(d.times.silence)+m.rtt
 	d.send(m.peer(), &wire.Message{Kind: &wire.Message_Beat{Beat: b}})
 }
 

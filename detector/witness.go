@@ -92,12 +92,16 @@ func (d *Detector) stepWitnesses(c *check) {
 	if !d.reached(c.nextAsk) {
 		return
 	}
-	c.nextAsk = d.now.Add(d.times.probe / 4)
-	if c.m.Cause == Stalled {
-		c.nextAsk = d.now.Add(slowAsk)
+	gap, stalled := d.times.probe/4, c.m.Cause == Stalled
+	if stalled || d.health.isolated {
+		gap = slowAsk
 	}
+	c.nextAsk = d.now.Add(d.paced(gap))
 	for _, w := range c.witnesses {
-		d.ask(w.id, &wire.Ask{Nonce: c.nonce, Subject: c.m.ID, Dial: c.suspectAt.IsZero()})
+		// One that has reported goes on probing, and says if it gets an answer.
+		if w.found == 0 || stalled {
+			d.ask(w.id, &wire.Ask{Nonce: c.nonce, Subject: c.m.ID, Dial: c.suspectAt.IsZero()})
+		}
 	}
 }
 
@@ -128,11 +132,12 @@ func (d *Detector) onAsk(from Peer, a *wire.Ask) {
 	c := d.checkOf(m)
 	c.wait(who)
 	c.hearsay = c.hearsay || a.GetHearsay()
-	if a.GetDial() {
+	// Its dial waits for the second request, by when most subjects have answered.
+	if a.GetDial() && c.pings > 0 {
 		d.startDialling(c)
 	}
 	if !c.judging {
-		c.endAt = d.now.Add(slowAsk + d.probeTime(m))
+		c.endAt = d.now.Add(d.paced(slowAsk) + d.probeTime(m))
 	}
 	// Silence is reported only once it means something.
 	switch quiet := c.pings >= burst/2 && d.now.Sub(c.began) > m.rtt; {

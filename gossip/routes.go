@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/muster/muster/gossip/internal/wire"
 )
 
@@ -26,8 +28,11 @@ const (
 	mirrorIdle   = time.Minute
 	mirrorSilent = 2 * time.Second
 	mirrorQueue  = 256
-	minRedial    = 250 * time.Millisecond
-	maxRedial    = 4 * time.Second
+	// Peers also go quiet when this machine is overloaded, and dials add to that.
+	mirrorsPerSecond = 5
+	mirrorBurst      = 8
+	minRedial        = 250 * time.Millisecond
+	maxRedial        = 4 * time.Second
 
 	// UDP is called blocked once a burst of probes fails beside a working stream.
 	pathBurst    = 20
@@ -51,6 +56,7 @@ type routes struct {
 	mirrors map[netip.AddrPort]*mirror
 	large   map[uint64]int
 	inLarge int
+	dials   *rate.Limiter
 }
 
 type route struct {
@@ -70,7 +76,7 @@ type mirror struct {
 }
 
 func (r *routes) init(n *Node) {
-	r.n = n
+	r.n, r.dials = n, rate.NewLimiter(mirrorsPerSecond, mirrorBurst)
 	r.quiet = map[uint64]*route{}
 	r.mirrors = map[netip.AddrPort]*mirror{}
 	r.large = map[uint64]int{}
@@ -87,7 +93,7 @@ func (r *routes) sent(to Peer, packet []byte) {
 	}
 	rt.unanswered++
 	rt.lastSent = now
-	if rt.mirror == nil && rt.unanswered >= quietPackets && now.Sub(rt.firstSent) >= quietTime && now.After(rt.redialAt) {
+	if rt.mirror == nil && rt.unanswered >= quietPackets && now.Sub(rt.firstSent) >= quietTime && now.After(rt.redialAt) && r.dials.AllowN(now, 1) {
 		r.startMirror(rt, to, wire.Purpose_PURPOSE_MIRROR)
 	}
 	if rt.mirror != nil {

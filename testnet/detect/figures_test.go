@@ -127,10 +127,12 @@ func idleTraffic(c *sim.Cluster) float64 {
 }
 
 func TestHalfTheClusterIsCutOffAndHeals(t *testing.T) {
-	settled(t, *split, func(t *testing.T, c *sim.Cluster, _ string) {
+	sim.Run(t, sim.Options{Members: *split}, func(t *testing.T, c *sim.Cluster) {
+		time.Sleep(5 * time.Second)
+		c.AwaitSettled(0)
 		left, right, start := c.All()[:*split/2], c.All()[*split/2:], time.Now()
 		c.Partition(left, right)
-		time.Sleep(30 * time.Second)
+		time.Sleep(20 * time.Second)
 		failures := c.Became(start, api.Failed)
 		for _, change := range failures {
 			if slices.Contains(left, change.Observer) == slices.Contains(left, change.Member.Name) {
@@ -144,7 +146,7 @@ func TestHalfTheClusterIsCutOffAndHeals(t *testing.T) {
 
 		healed := time.Now()
 		c.Heal()
-		time.Sleep(30 * time.Second) // SWIM's old death notices cross over in this time.
+		time.Sleep(20 * time.Second) // SWIM's old death notices cross over in this time.
 		c.AwaitViews(0)
 		noFailures(t, c, healed)
 		revivals := c.Became(healed, api.Alive)

@@ -114,7 +114,3 @@ func members(t *testing.T, c *sim.Cluster, observer string) api.Members {
 	}
 	return list
 }
-
-func setPolicy(t *testing.T, c *sim.Cluster, name string, replaceAfter, forgetAfter time.Duration) {
-	t.Skip("TODO")
-}

@@ -117,7 +117,10 @@ func TestReadinessIsOneEventEachWay(t *testing.T) {
 func TestGoneMembersAreForgottenButNeverAVoter(t *testing.T) {
 	settled(t, 7, func(t *testing.T, c *sim.Cluster, leader string) {
 		voter := c.Up(leader)[0]
-		setPolicy(t, c, leader, 0, 2*time.Minute)
+		policy := api.PolicyChange{ReplaceAfterMS: new(int64(0)), ForgetAfterMS: new((2 * time.Minute).Milliseconds())}
+		if _, err := c.Host(leader).Client.SetPolicy(t.Context(), policy); err != nil {
+			t.Fatal(err)
+		}
 		c.Kill(voter, "m6")
 		c.Stop("m7")
 		time.Sleep(time.Minute)
