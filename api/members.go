@@ -70,6 +70,8 @@ type Member struct {
 	ID string `json:"id"`
 	// Boot rises each time the member's agent starts.
 	Boot uint64 `json:"boot"`
+	// HTTPAddr is where its read-only API listens, if it offers one to other hosts.
+	HTTPAddr string `json:"http_addr"`
 }
 
 // MemberDetail is the body of GET /v1/members/{name}.

@@ -101,7 +101,7 @@ func (m *member) hash() uint64 {
 func (m *member) card() *wire.Card {
 	return &wire.Card{
 		Boot: m.Boot, Seq: m.seq, Name: m.Name, Addr: m.Addr.String(), Tags: m.Tags, Zone: m.Zone, Machine: m.Machine,
-		Priority: int64(m.Priority), NoVote: m.NoVote, Reason: m.Reason, Message: m.Message,
+		Priority: int64(m.Priority), NoVote: m.NoVote, Reason: m.Reason, Message: m.Message, HttpAddr: m.HTTPAddr,
 	}
 }
 
@@ -109,7 +109,7 @@ func readCard(c *wire.Card) (Profile, bool) {
 	addr, err := netip.ParseAddrPort(c.GetAddr())
 	return Profile{
 		Name: c.GetName(), Addr: addr, Tags: c.GetTags(), Zone: c.GetZone(), Machine: c.GetMachine(),
-		Priority: int(c.GetPriority()), NoVote: c.GetNoVote(), Reason: c.GetReason(), Message: c.GetMessage(),
+		Priority: int(c.GetPriority()), NoVote: c.GetNoVote(), Reason: c.GetReason(), Message: c.GetMessage(), HTTPAddr: c.GetHttpAddr(),
 	}, err == nil && c.GetName() != ""
 }
 

@@ -31,6 +31,7 @@ type Profile struct {
 	Machine  string
 	Priority int
 	NoVote   bool
+	HTTPAddr string
 	// Reason is empty when the member has no hold on its readiness.
 	Reason, Message string
 }

@@ -420,8 +420,10 @@ type Card struct {
 	Priority int64                  `protobuf:"varint,8,opt,name=priority,proto3" json:"priority,omitempty"`
 	NoVote   bool                   `protobuf:"varint,9,opt,name=no_vote,json=noVote,proto3" json:"no_vote,omitempty"`
 	// Empty when the member is ready.
-	Reason        string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
-	Message       string `protobuf:"bytes,11,opt,name=message,proto3" json:"message,omitempty"`
+	Reason  string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
+	Message string `protobuf:"bytes,11,opt,name=message,proto3" json:"message,omitempty"`
+	// Where its read-only API listens. Empty if other hosts cannot use one.
+	HttpAddr      string `protobuf:"bytes,12,opt,name=http_addr,json=httpAddr,proto3" json:"http_addr,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -529,6 +531,13 @@ func (x *Card) GetReason() string {
 func (x *Card) GetMessage() string {
 	if x != nil {
 		return x.Message
+	}
+	return ""
+}
+
+func (x *Card) GetHttpAddr() string {
+	if x != nil {
+		return x.HttpAddr
 	}
 	return ""
 }
@@ -1187,7 +1196,7 @@ const file_detector_internal_wire_wire_proto_rawDesc = "" +
 	"\x06digest\x18\x02 \x01(\x06R\x06digest\x12\x14\n" +
 	"\x05stamp\x18\x03 \x01(\x06R\x05stamp\x12\x12\n" +
 	"\x04deaf\x18\x04 \x01(\bR\x04deaf\x12\x1a\n" +
-	"\bcourtesy\x18\x05 \x01(\bR\bcourtesy\"\xda\x02\n" +
+	"\bcourtesy\x18\x05 \x01(\bR\bcourtesy\"\xf7\x02\n" +
 	"\x04Card\x12\x12\n" +
 	"\x04boot\x18\x01 \x01(\x04R\x04boot\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x12\n" +
@@ -1200,7 +1209,8 @@ const file_detector_internal_wire_wire_proto_rawDesc = "" +
 	"\ano_vote\x18\t \x01(\bR\x06noVote\x12\x16\n" +
 	"\x06reason\x18\n" +
 	" \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\v \x01(\tR\amessage\x1a7\n" +
+	"\amessage\x18\v \x01(\tR\amessage\x12\x1b\n" +
+	"\thttp_addr\x18\f \x01(\tR\bhttpAddr\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"V\n" +
