@@ -77,7 +77,6 @@ func (d *Detector) judge(m *member, wait time.Duration) *check {
 	}
 	if !c.judging {
 		c.judging, c.endAt, c.suspectAt = true, time.Time{}, d.now.Add(wait+m.rtt)
-		c.began, c.pings, c.nextPing = d.now, 0, d.now
 		d.addWitness(c, m.via)
 	} else if !c.suspectAt.IsZero() {
 		c.suspectAt = earliest(c.suspectAt, d.now.Add(wait+m.rtt))
@@ -118,7 +117,9 @@ func (d *Detector) linkLost(m *member) {
 func (d *Detector) verify(m *member, cause Cause) *check {
 	c := d.judge(m, d.times.grace)
 	if c.rumour == NoCause && c.endAt.IsZero() {
-		c.endAt, c.nextPing = d.now.Add(d.probeTime(m)), d.now
+		// Time already spent probing as a witness counts. The grace leaves room
+		// for somebody to vouch.
+		c.endAt, c.nextPing = later(c.began.Add(d.probeTime(m)), c.suspectAt), d.now
 	}
 	// A frozen process's backlog is small, so the crowd does not dial it.
 	if c.rumour = cause; cause != Stalled {
