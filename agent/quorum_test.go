@@ -18,7 +18,7 @@ func (d scriptedDisk) Save(map[string][]byte) error   { return <-d }
 func TestMemberIsNotReadyWhileItsDiskHangsOrFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk, reasons := make(scriptedDisk), make(chan string, 10)
-		a := &agent{storage: &storage{disk: disk}, readiness: readiness.New("", func(reason, _ string) { reasons <- reason })}
+		a := &agent{storage: &storage{disk: disk, turn: make(chan struct{}, 1)}, readiness: readiness.New("", func(reason, _ string) { reasons <- reason })}
 		go func() { _ = a.watchDisk(t.Context()) }()
 		settlesOn := func(want string) {
 			t.Helper()

@@ -38,14 +38,16 @@ type storage struct {
 	identity identity
 	claimed  atomic.Bool
 
-	// failure is the error of the last write, and writing when the oldest write
-	// still under way began.
+	// turn lets one write through at a time. It is no mutex, because waiting on
+	// one would stop a simulation's clock.
+	turn chan struct{}
+	// failure is the error of the last write, and writing when the current one began.
 	failure atomic.Pointer[error]
 	writing atomic.Pointer[time.Time]
 }
 
 func newStorage(s settings, disk host.Disk, stored map[string][]byte) (*storage, error) {
-	st := &storage{disk: disk, dir: s.DataDir}
+	st := &storage{disk: disk, dir: s.DataDir, turn: make(chan struct{}, 1)}
 	id := &st.identity
 	if len(stored) > 0 {
 		if err := json.Unmarshal(stored[identityKey], id); err != nil || id.ID == 0 {
@@ -97,9 +99,12 @@ func (st *storage) save(changes map[string][]byte) (err error) {
 			return err
 		}
 	}
-	began := new(time.Now())
-	st.writing.CompareAndSwap(nil, began)
-	defer st.writing.CompareAndSwap(began, nil)
+	st.turn <- struct{}{}
+	st.writing.Store(new(time.Now()))
+	defer func() {
+		st.writing.Store(nil)
+		<-st.turn
+	}()
 	if err := st.disk.Save(changes); err != nil {
 		st.failure.Store(&err)
 		return err
