@@ -1,0 +1,231 @@
+package supervise
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const (
+	// patience bounds each wait for a condition. It is no measure of speed.
+	patience = 30 * time.Second
+	// stubborn has a child, and both outlive SIGTERM.
+	stubborn = `trap '' TERM; sleep 600 & trap 'echo term' TERM; echo "group $$"; while :; do wait; done`
+)
+
+// TestMain makes the test binary a supervisor of the script in $SCRIPT. Its
+// deadline is $TTL ahead, and moves on until the file $CUT exists.
+func TestMain(m *testing.M) {
+	if Helper(os.Args[1:], func(will []byte) { _ = os.WriteFile(string(will), []byte("executed"), 0o600) }) {
+		return
+	}
+	if os.Getenv("SCRIPT") == "" {
+		os.Exit(m.Run())
+	}
+	ttl, _ := time.ParseDuration(os.Getenv("TTL"))
+	extended, revoked, signals := make(chan time.Time), make(chan struct{}), make(chan os.Signal, 8)
+	signal.Notify(signals, Forwarded...)
+	go func() {
+		for range time.Tick(100 * time.Millisecond) {
+			if order, err := os.ReadFile(os.Getenv("CUT")); err != nil {
+				extended <- Now().Add(ttl)
+			} else if string(order) == "revoke" {
+				close(revoked)
+				return
+			}
+		}
+	}()
+	result, err := Run(Job{
+		Path: os.Getenv("SHELL"), Args: []string{"sh", "-c", os.Getenv("SCRIPT")}, Env: os.Environ(), Will: []byte(os.Getenv("WILL")),
+		Deadline: Now().Add(ttl), Extended: extended, Revoked: revoked, Grace: time.Second, Signals: signals,
+	})
+	fmt.Printf("status %d, ended: %v, survivors: %v, error: %v\n", result.Status, result.Ended, result.Survivors, err)
+}
+
+type trial struct {
+	*testing.T
+	dir        string
+	supervisor *exec.Cmd
+}
+
+// prepare takes a ttl of an hour for a test in which no deadline is to come.
+func prepare(t *testing.T, ttl, script string, env ...string) *trial {
+	t.Parallel()
+	tr := &trial{T: t, dir: t.TempDir(), supervisor: exec.Command(os.Args[0])}
+	out, err := os.Create(tr.file("out"))
+	tr.check(err)
+	t.Cleanup(func() { out.Close() })
+	tr.supervisor.Stdout, tr.supervisor.Stderr = out, out
+	tr.supervisor.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	tr.supervisor.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", "SHELL=/bin/sh",
+		"TTL="+ttl, "SCRIPT="+script, "CUT="+tr.file("cut"), "WILL="+tr.file("will"))
+	tr.supervisor.Env = append(tr.supervisor.Env, env...)
+	return tr
+}
+
+func (t *trial) start() *trial {
+	t.check(t.supervisor.Start())
+	t.Cleanup(func() {
+		_ = t.supervisor.Process.Kill()
+		_ = t.supervisor.Wait()
+	})
+	return t
+}
+
+func (t *trial) check(err error) {
+	if t.Helper(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (t *trial) file(name string) string { return filepath.Join(t.dir, name) }
+
+func (t *trial) read(name string) string {
+	text, _ := os.ReadFile(t.file(name))
+	return string(text)
+}
+
+func (t *trial) await(what string, happened func() bool) {
+	t.Helper()
+	for start := time.Now(); !happened(); time.Sleep(10 * time.Millisecond) {
+		if time.Since(start) > patience {
+			t.Fatalf("never saw %s; the output is:\n%s", what, t.read("out"))
+		}
+	}
+}
+
+func (t *trial) awaitOutput(pattern string) (match []string) {
+	t.Helper()
+	t.await(pattern, func() bool {
+		match = regexp.MustCompile(pattern).FindStringSubmatch(t.read("out"))
+		return match != nil
+	})
+	return match
+}
+
+// running waits for the command, and returns its group and its watcher.
+func (t *trial) running() (g group, watcher int) {
+	pid, _ := strconv.Atoi(t.awaitOutput(`group (\d+)\s`)[1])
+	entries, err := os.ReadDir("/proc")
+	t.check(err)
+	for _, entry := range entries {
+		status, _ := os.ReadFile("/proc/" + entry.Name() + "/status")
+		if child, _ := strconv.Atoi(entry.Name()); child != pid && strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", t.supervisor.Process.Pid)) {
+			watcher = child
+		}
+	}
+	if watcher == 0 || !group(pid).alive() {
+		t.Fatalf("the command or its watcher is not running:\n%s", t.read("out"))
+	}
+	return group(pid), watcher
+}
+
+func (t *trial) awaitGone(g group) { t.await("the group's end", func() bool { return !g.alive() }) }
+
+func (t *trial) requireEnd(g group, cause string) {
+	t.Helper()
+	t.awaitOutput(fmt.Sprintf("status 137, ended: %v, survivors: false, error: <nil>", cause))
+	if terms := strings.Count(t.read("out"), "term\n"); g.alive() || terms != 1 {
+		t.Errorf("group alive: %v; got SIGTERM %d times, want once", g.alive(), terms)
+	}
+}
+
+func TestDeadlineEndsTheWholeGroup(t *testing.T) {
+	tr := prepare(t, "4s", stubborn).start()
+	g, _ := tr.running()
+	tr.check(os.WriteFile(tr.file("cut"), nil, 0o600))
+	tr.requireEnd(g, ErrDeadline.Error())
+}
+
+func TestExtendedCommandOutlivesItsFirstDeadline(t *testing.T) {
+	prepare(t, "4s", "sleep 4.5; exit 7").start().awaitOutput("status 7, ended: <nil>")
+}
+
+func TestRevokedCommandIsEnded(t *testing.T) {
+	tr := prepare(t, "1h", stubborn).start()
+	g, _ := tr.running()
+	tr.check(os.WriteFile(tr.file("cut"), []byte("revoke"), 0o600))
+	tr.requireEnd(g, ErrRevoked.Error())
+}
+
+func TestWatcherCoversForAFrozenSupervisor(t *testing.T) {
+	tr := prepare(t, "4s", stubborn).start()
+	g, _ := tr.running()
+	tr.check(tr.supervisor.Process.Signal(syscall.SIGSTOP))
+	tr.awaitGone(g)
+	tr.check(tr.supervisor.Process.Signal(syscall.SIGCONT))
+	tr.requireEnd(g, "its .*")
+}
+
+func TestWatcherCoversForAKilledSupervisor(t *testing.T) {
+	tr := prepare(t, "1h", stubborn).start()
+	g, _ := tr.running()
+	tr.check(tr.supervisor.Process.Kill())
+	tr.await("the will's execution", func() bool { return tr.read("will") != "" })
+	if g.alive() {
+		t.Error("the will was executed while the command ran")
+	}
+}
+
+func TestSupervisorCoversForAKilledWatcher(t *testing.T) {
+	tr := prepare(t, "1h", stubborn).start()
+	g, watcher := tr.running()
+	tr.check(syscall.Kill(watcher, syscall.SIGKILL))
+	tr.requireEnd(g, ErrWatcherDied.Error())
+}
+
+func TestSupervisorCoversForAFrozenWatcher(t *testing.T) {
+	tr := prepare(t, "4s", stubborn).start()
+	g, watcher := tr.running()
+	tr.check(syscall.Kill(watcher, syscall.SIGSTOP))
+	tr.requireEnd(g, ErrWatcherMute.Error())
+}
+
+func TestKernelCoversWhenBothAreKilled(t *testing.T) {
+	tr := prepare(t, "1h", `trap '' TERM; echo "group $$"; exec sleep 600`).start()
+	g, watcher := tr.running()
+	tr.check(tr.supervisor.Process.Signal(syscall.SIGSTOP))
+	tr.check(syscall.Kill(watcher, syscall.SIGKILL))
+	tr.check(tr.supervisor.Process.Kill())
+	tr.awaitGone(g)
+}
+
+func TestCommandNeverStartsPastItsDeadline(t *testing.T) {
+	tr := prepare(t, "1ms", "echo ran").start()
+	tr.awaitOutput("^status .*error: it was stopped before it began")
+}
+
+func TestWhatTheCommandLeavesBehindIsEnded(t *testing.T) {
+	tr := prepare(t, "1h", `trap '' TERM; sleep 600 & echo "group $$"`).start()
+	pid, _ := strconv.Atoi(tr.awaitOutput(`group (\d+)\nstatus 0, ended: <nil>, survivors: false`)[1])
+	if group(pid).alive() {
+		t.Error("the command's child is still running")
+	}
+}
+
+func TestFailedExecIsNotAnExitStatus(t *testing.T) {
+	prepare(t, "1h", "true", "SHELL=/dev/null").start().awaitOutput("error: /dev/null: permission denied")
+}
+
+func TestSignalsAndDescriptorsPassThrough(t *testing.T) {
+	tr := prepare(t, "1h", `read a; read b <&3; trap 'echo "$a $b"' USR1; trap 'exit 9' TERM; echo "group $$"; while :; do sleep 0.05; done`)
+	tr.check(os.WriteFile(tr.file("in"), []byte("three\n"), 0o600))
+	in, err := os.Open(tr.file("in"))
+	tr.check(err)
+	defer in.Close()
+	tr.supervisor.Stdin, tr.supervisor.ExtraFiles = strings.NewReader("zero\n"), []*os.File{in}
+	_, watcher := tr.start().running()
+	tr.check(syscall.Kill(watcher, syscall.SIGTERM)) // As a service manager would.
+	tr.check(tr.supervisor.Process.Signal(syscall.SIGUSR1))
+	tr.awaitOutput("zero three")
+	tr.check(tr.supervisor.Process.Signal(syscall.SIGTERM))
+	tr.awaitOutput("status 9, ended: <nil>")
+}
