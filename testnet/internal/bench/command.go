@@ -23,7 +23,7 @@ func Command() *cli.Command {
 	return &cli.Command{
 		Name:  "bench",
 		Usage: "Measure muster beside Serf and etcd, and print Markdown tables",
-		Description: "Takes about 12 minutes, and wants an otherwise idle machine.\n\nThe trials:\n  " + strings.Join(Trials(), "\n  ") +
+		Description: "Takes about 15 minutes, and wants an otherwise idle machine.\n\nThe trials:\n  " + strings.Join(Trials(), "\n  ") +
 			"\n\nExamples:\n  muster-testnet bench > results.md\n  muster-testnet bench --only kill --systems muster --runs 200",
 		Flags: []cli.Flag{
 			&cli.StringSliceFlag{Name: "only", Usage: "run only these `TRIALS`; kill stands for kill-5 and kill-32"},

@@ -66,7 +66,7 @@ var trials = []trial{
 	{name: "restart", size: 9, systems: []string{muster}, run: restartAll, runs: 3, stage: alone},
 	{name: "start", size: 5, systems: electors, run: startTogether, runs: 5, stage: alone},
 	{name: "cli", size: 5, systems: []string{muster, serf}, run: listMembers, runs: 100, serfRuns: 100, stage: alone},
-	{name: "freeze-one", size: 32, systems: listers, run: freeze(1), runs: 3, serfRuns: 3},
+	{name: "freeze-one", size: 5, systems: listers, run: freeze(1), runs: 3, serfRuns: 3},
 	{name: "freeze-quarter", size: 32, systems: listers, run: freeze(8), runs: 2, serfRuns: 2},
 	{name: "loss", size: 32, systems: listers, run: loseEverywhere, namespaces: true},
 	{name: "inbound-loss", size: 32, systems: listers, run: loseInbound, namespaces: true},

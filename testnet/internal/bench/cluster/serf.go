@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/serf/serf"
@@ -27,10 +28,14 @@ func Serf(path string) System {
 		ListArgs: func(h *procnet.Host) []string { return []string{path, "members", "-rpc-addr", h.Port(1).String()} },
 		args: func(c *Cluster, i int) []string {
 			h := c.Hosts[i]
-			return []string{
+			args := []string{
 				path, "agent", "-node", h.Name(), "-bind", h.Addr().String(), "-rpc-addr", h.Port(1).String(),
-				"-encrypt", c.Net.Key(), "-retry-join", serfSeed(c, i), "-retry-interval", joinRetry.String(),
+				"-encrypt", c.Net.Key(), "-retry-interval", joinRetry.String(),
 			}
+			for _, seed := range serfSeeds(c, i) {
+				args = append(args, "-retry-join", seed)
+			}
+			return args
 		},
 		readLog: readSerfLog,
 	}
@@ -44,14 +49,21 @@ func TunedSerf(command []string, speed float64) System {
 		Name: "Serf, tuned", Period: period, HealPeriod: 30 * period, Lists: true,
 		args: func(c *Cluster, i int) []string {
 			h := c.Hosts[i]
-			return slices.Concat(command, []string{h.Name(), h.Addr().String(), serfSeed(c, i), c.Net.Key(), fmt.Sprint(speed)})
+			return slices.Concat(command, []string{h.Name(), h.Addr().String(), strings.Join(serfSeeds(c, i), ","), c.Net.Key(), fmt.Sprint(speed)})
 		},
 		readLog: readSerfLog,
 	}
 }
 
-// serfSeed is never the member itself, since Serf would count that as joined.
-func serfSeed(c *Cluster, i int) string { return c.Hosts[c.AllBut(i)[0]].Addr().String() }
+// serfSeeds lists every earlier member: gossip loses some news in a burst of
+// joins, and takes 30 s to repair it. Serf would count a join to itself.
+func serfSeeds(c *Cluster, i int) []string {
+	var seeds []string
+	for _, other := range c.AllBut(i)[:max(i, 1)] {
+		seeds = append(seeds, c.Hosts[other].Addr().String())
+	}
+	return seeds
+}
 
 var (
 	serfEvent    = regexp.MustCompile(`\[INFO\] serf: EventMember(Join|Failed|Leave): (\S+)`)
@@ -93,7 +105,7 @@ func RunTunedSerf(ctx context.Context, args []string, log io.Writer) error {
 		return err
 	}
 	for ctx.Err() == nil {
-		if _, err := agent.Join([]string{args[2]}, true); err == nil {
+		if joined, _ := agent.Join(strings.Split(args[2], ","), true); joined > 0 {
 			break
 		}
 		_ = Sleep(ctx, joinRetry)
