@@ -27,7 +27,7 @@ func keeperAttr(kind Kind) (*syscall.SysProcAttr, error) {
 }
 
 func unavailable(cause error) error {
-	need := "the kernel needs veth and nftables, and a container needs --privileged"
+	need := "the kernel needs veth, nftables and sysctl user.max_net_namespaces above the number of hosts, and a container needs --privileged"
 	if os.Geteuid() != 0 {
 		need = "run as root, or allow user namespaces (sysctl user.max_user_namespaces above 0, " +
 			"kernel.unprivileged_userns_clone=1, kernel.apparmor_restrict_unprivileged_userns=0); " + need
