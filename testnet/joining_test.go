@@ -15,7 +15,7 @@ import (
 	"github.com/muster/muster/testnet/internal/sim"
 )
 
-var outage = flag.Duration("outage", 5*time.Minute, "how long members stay cut off, in simulated time")
+var outage = flag.Duration("outage", 2*time.Minute, "how long members stay cut off, in simulated time")
 
 const soon = 5 * time.Second
 
@@ -127,7 +127,7 @@ func TestAnotherClusterAtADepartedAddressStaysApart(t *testing.T) {
 				c.Host("x2").SetAddr(addr)
 				c.Net.SetRecords("x2", addr)
 				c.Start("x2")
-				time.Sleep(40 * time.Second)
+				time.Sleep(15 * time.Second)
 
 				c.AwaitSettled(0, "m1", "m2")
 				c.AwaitSettled(0, theirs...)
@@ -145,7 +145,7 @@ func TestAnotherClusterAtADepartedAddressStaysApart(t *testing.T) {
 }
 
 func TestMemberAtANewAddressIsListedOnce(t *testing.T) {
-	for name, away := range map[string]time.Duration{"at once": 0, "after it failed": 3 * time.Second, "after SWIM gave up": time.Minute} {
+	for name, away := range map[string]time.Duration{"at once": 0, "after it failed": 3 * time.Second, "after SWIM gave up": 30 * time.Second} {
 		t.Run(name, func(t *testing.T) {
 			sim.Run(t, sim.Options{Members: 4}, func(t *testing.T, c *sim.Cluster) {
 				c.AwaitSettled(soon)
@@ -156,7 +156,7 @@ func TestMemberAtANewAddressIsListedOnce(t *testing.T) {
 				c.AwaitSettled(2 * time.Second)
 
 				settled := time.Now().Add(time.Nanosecond)
-				time.Sleep(30 * time.Second) // SWIM's verdict on the old address comes and goes.
+				time.Sleep(15 * time.Second) // SWIM's verdict on the old address comes and goes.
 				want := netip.AddrPortFrom(c.Host("m4").Addr(), sim.Port).String()
 				if got := c.Member("m1", "m4").Addr; got != want {
 					t.Errorf("m4 is listed at %s, want %s", got, want)

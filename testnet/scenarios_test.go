@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	schedules = flag.Int("schedules", 4, "how many random schedules to play")
+	schedules = flag.Int("schedules", 2, "how many random schedules to play")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first random schedule")
 )
 

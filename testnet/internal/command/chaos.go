@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -118,8 +119,9 @@ func runChaos(c *cli.Context) error {
 			return h.try(ctx, h.opts.Seed+uint64(i))
 		})
 	}
-	if err := jobs.Wait(); err != nil || c.Context.Err() != nil {
-		return fmt.Errorf("after %d schedules: %w", h.played, err)
+	if err := jobs.Wait(); err != nil || c.Err() != nil {
+		printLine(h.out, "%d of %d schedules passed before the end", h.played-len(h.failed), h.played)
+		return errors.Join(err, c.Err())
 	}
 	printLine(h.out, "%d of %d schedules passed: %v of cluster time in %v", h.played-len(h.failed), h.played,
 		h.simulated.Round(time.Second), time.Since(began).Round(100*time.Millisecond))

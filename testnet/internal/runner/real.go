@@ -31,7 +31,8 @@ type realNetwork struct {
 }
 
 func newRealNetwork(s *scenario.Scenario, opts Options, configs []agent.Config) (*realNetwork, error) {
-	muster, err := opts.Muster, error(nil)
+	var err error
+	muster := opts.Muster
 	if muster == "" {
 		if muster, err = procnet.FindProgram("muster"); err != nil {
 			return nil, err
