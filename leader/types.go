@@ -64,6 +64,11 @@ type Reply struct {
 	Message string
 	// Status is set for OpStatus, and for an OpPolicy that succeeded.
 	Status *Status
+	// Grant is set when a LockRequest is OK.
+	Grant Grant
+	// Locks is all of them for OpLocks. For OpSafeToStop it is those that the
+	// named members hold.
+	Locks []Lock
 }
 
 // State is what a member knows about leadership. It is never written again
@@ -95,6 +100,10 @@ type State struct {
 	Policy Policy
 	// Removed lists the members that an operator removed.
 	Removed []uint64
+	// Holders lists the held locks by name, while FollowLocks is on. It is nil
+	// until the leader has answered. HoldersVersion rises when it changes.
+	Holders        []LockHolder
+	HoldersVersion uint64
 }
 
 // Seat is a voter or a learner.
@@ -143,6 +152,7 @@ const (
 	OpTransfer                 // One name, or none for the best successor.
 	OpPolicy                   // Policy.
 	OpRecover                  // Names, which are the dead voters, and Confirm.
+	OpLocks                    // None.
 )
 
 // Request is something that an operator asks of the cluster.

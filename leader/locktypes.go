@@ -1,0 +1,88 @@
+package leader
+
+import "time"
+
+// LockOp is a kind of request about a lock.
+type LockOp int
+
+// The kinds of lock request, with the fields that each reads besides Name and Session.
+const (
+	// LockAcquire joins the queue, or keeps its place: TTL, Wait and Once.
+	LockAcquire LockOp = iota + 1
+	// LockRenew is the only source of validity: Token.
+	LockRenew
+	// LockWithdraw leaves the queue, and never releases a grant.
+	LockWithdraw
+	// LockRelease ends the session, granted or not: Token, Outcome, Ended and Unstarted.
+	LockRelease
+)
+
+// LockRequest is one program's request about one lock.
+type LockRequest struct {
+	Op   LockOp
+	Name string
+	// Session is a secret that names one attempt to hold the lock. It must not
+	// be used again once it has been released or lost.
+	Session string
+	// TTL is how long a grant outlasts its last renewal. Zero selects the default.
+	TTL time.Duration
+	// Wait is how long to wait in the queue before the reply says LockWaiting.
+	Wait time.Duration
+	// Once, if set, is a key for which the lock is granted at most once.
+	Once string
+	// Token may be zero in a release, for whatever the session holds.
+	Token uint64
+	// Outcome and Ended, a time of day, are kept as the lock's last run.
+	Outcome string
+	Ended   time.Time
+	// Unstarted gives the Once key back, because nothing was done under it.
+	Unstarted bool
+}
+
+// LockState is where a session stands.
+type LockState int
+
+// The states of a session.
+const (
+	LockHeld    LockState = iota + 1
+	LockWaiting           // It should ask again, or it loses its place.
+	LockSkipped           // The lock was granted for its Once key before.
+	LockLost              // Its grant has expired or was released.
+	LockFree              // It has withdrawn or released, as it asked.
+)
+
+// Grant answers a LockRequest.
+type Grant struct {
+	State LockState
+	Token uint64
+	// ValidFor is set by a renewal. Nobody else holds the lock for this long
+	// after the program sent its request.
+	ValidFor time.Duration
+}
+
+// LockHolder says who holds a lock.
+type LockHolder struct {
+	Lock   string
+	ID     uint64
+	Member string
+	Token  uint64
+}
+
+// Lock is all that the leader knows about a lock. Member is empty if it is free.
+type Lock struct {
+	LockHolder
+	TTL time.Duration
+	// Waiters names the members whose programs wait, the next holder first.
+	Waiters []string
+	Last    *LockRun
+}
+
+// LockRun is how a lock's last holder ended.
+type LockRun struct {
+	Member  string
+	Token   uint64
+	Outcome string
+	Once    string
+	// Ended is zero if the grant expired.
+	Ended time.Time
+}
