@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -38,6 +39,8 @@ type agent struct {
 	roster    *roster
 	readiness *readiness.Keeper
 	departure departure
+	public    net.Listener // Nil without --http.
+	following
 }
 
 // Run runs an agent until ctx ends or it is asked to leave. It then hands over
@@ -66,10 +69,18 @@ func Run(ctx context.Context, cfg Config) (err error) {
 			err = errors.Join(err, closeHost())
 		}
 	}()
+	public, err := listenPublic(s, network)
+	if err != nil {
+		return err
+	}
+	if public != nil {
+		defer public.Close()
+	}
 	a, err := assemble(s, h, port)
 	if err != nil {
 		return err
 	}
+	a.public = public
 	return a.run(ctx)
 }
 
@@ -89,12 +100,16 @@ func assemble(s settings, h host.Host, port *gossip.Port) (*agent, error) {
 	id := a.storage.identity
 	self := detector.Member{ID: id.ID, Boot: id.Boot, Status: detector.Alive, Profile: detector.Profile{
 		Name: id.Name, Addr: addr, Tags: s.Tags, Zone: s.Zone, Machine: h.Machine, Priority: s.priority, NoVote: s.NoVote,
+		HTTPAddr: advertisedHTTP(s, addr),
 	}}
 	a.detection = newDetection(a)
 	a.readiness = readiness.New(s.Check, a.detection.hold)
 	first := a.detection.wantHold.Load()
 	self.Reason, self.Message = first.reason, first.message
 	a.view = view.NewPublisher(self, h.Clock, a.log)
+	if a.following, err = newFollowing(a); err != nil {
+		return nil, err
+	}
 	if a.roster, err = newRoster(a, stored); err != nil {
 		return nil, err
 	}
@@ -120,7 +135,11 @@ func (a *agent) run(ctx context.Context) error {
 	partsCtx, stopParts := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopParts()
 	parts, partsCtx := errgroup.WithContext(partsCtx)
-	for _, run := range []func(context.Context) error{a.gossip.Run, a.detection.run, a.election.run, a.roster.run, a.readiness.Run, a.watchDisk, a.serve} {
+	defer a.startHandlers(partsCtx)()
+	for _, run := range []func(context.Context) error{
+		a.gossip.Run, a.detection.run, a.election.run, a.roster.run, a.readiness.Run, a.watchDisk, a.serve,
+		a.servePublic, a.keepDirectory,
+	} {
 		parts.Go(func() error { return run(partsCtx) })
 	}
 	select {
@@ -157,6 +176,7 @@ func (a *agent) stop(ctx context.Context, cause detector.Cause) {
 		}
 	}
 	a.log.Info("stopping")
+	a.handlers.Resign()
 	await(a.election.stop(), 2*a.settings.Lease+stopPatience)
 	await(a.detection.stop(cause), stopPatience)
 }

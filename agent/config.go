@@ -37,6 +37,15 @@ type Config struct {
 	StallAfter time.Duration
 	Lease      time.Duration
 
+	// Handlers are commands to run on events, each written [types=]command.
+	Handlers       []string
+	HandlerTimeout time.Duration
+	DirectoryFile  string
+
+	// HTTP is the address of the read-only API, and HTTPToken the token itself.
+	HTTP      string
+	HTTPToken string
+
 	// Logger receives the agent's log. Nil discards it.
 	Logger *slog.Logger
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/agent/internal/address"
+	"github.com/muster/muster/agent/internal/handler"
 	"github.com/muster/muster/internal/sockpath"
 )
 
@@ -37,6 +38,8 @@ const (
 type settings struct {
 	Config
 	bind     netip.AddrPort
+	http     netip.AddrPort // Invalid without --http.
+	handlers []handler.Handler
 	priority int
 	trial    bool
 }
@@ -53,7 +56,9 @@ func resolve(cfg Config) (settings, error) {
 	s.FailAfter = cmp.Or(s.FailAfter, defaultFailAfter)
 	s.StallAfter = cmp.Or(s.StallAfter, max(defaultStallAfter, s.FailAfter))
 	s.Lease = cmp.Or(s.Lease, defaultLease)
-	for _, step := range []func() error{s.resolveAddrs, s.checkLabels, s.checkTags, s.checkKeys, s.checkElection, s.checkTimes, s.resolvePaths} {
+	for _, step := range []func() error{
+		s.resolveAddrs, s.resolveHTTP, s.resolveHandlers, s.checkLabels, s.checkTags, s.checkKeys, s.checkElection, s.checkTimes, s.resolvePaths,
+	} {
 		if err := step(); err != nil {
 			return settings{}, err
 		}
@@ -84,14 +89,14 @@ func (s *settings) resolveAddrs() error {
 	if s.Bind == "" && s.Advertise == "" && alone {
 		s.Bind = "127.0.0.1"
 	}
-	if s.bind, err = parseBindFlag(s.Bind); err != nil {
+	if s.bind, err = parseListenFlag(s.Bind, address.DefaultPort); err != nil {
 		return badConfig("--bind %.100q: %w", s.Bind, err)
 	}
 	s.trial = alone && s.bind.Addr().IsLoopback()
 	return nil
 }
 
-func parseBindFlag(bind string) (netip.AddrPort, error) {
+func parseListenFlag(bind string, defaultPort uint16) (netip.AddrPort, error) {
 	host, port, err := address.Split(bind)
 	if err != nil {
 		return netip.AddrPort{}, err
@@ -103,7 +108,7 @@ func parseBindFlag(bind string) (netip.AddrPort, error) {
 	if err != nil || ip.IsMulticast() {
 		return netip.AddrPort{}, errors.New("give an IP address of this host, or 0.0.0.0 for all of them")
 	}
-	return netip.AddrPortFrom(ip.Unmap(), cmp.Or(port, address.DefaultPort)), nil
+	return netip.AddrPortFrom(ip.Unmap(), cmp.Or(port, defaultPort)), nil
 }
 
 func (s *settings) resolvePaths() error {

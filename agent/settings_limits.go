@@ -119,6 +119,7 @@ func (s *settings) checkTimes() error {
 		{"--fail-after", s.FailAfter, 500 * time.Millisecond, time.Hour},
 		{"--stall-after", s.StallAfter, 500 * time.Millisecond, time.Hour},
 		{"--lease", s.Lease, 300 * time.Millisecond, time.Minute},
+		{"--handler-timeout", s.HandlerTimeout, 100 * time.Millisecond, 24 * time.Hour},
 	} {
 		if d.value < d.low || d.value > d.high {
 			return badConfig("%s %v: give a time from %v to %v", d.flag, d.value, d.low, d.high)

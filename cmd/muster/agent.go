@@ -1,10 +1,12 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -47,6 +49,11 @@ Examples:
 			&cli.DurationFlag{Name: "fail-after", Usage: "`TIME` until a silent host is failed (default: 1.5s)"},
 			&cli.DurationFlag{Name: "stall-after", Usage: "`TIME` until a frozen agent is failed (default: 10s)"},
 			&cli.DurationFlag{Name: "lease", Usage: "`TIME` that the leader's lease lasts (default: 800ms)"},
+			&cli.StringSliceFlag{Name: "handler", KeepSpace: true, Usage: "`[TYPES=]COMMAND` to run on events; may be repeated.\nTYPES are Serf's (the default), leader-gained,\nleader-lost, leader-change, member-ready and\nmember-not-ready"},
+			&cli.DurationFlag{Name: "handler-timeout", Usage: "`TIME` until a handler is killed (default: 30s)"},
+			&cli.StringFlag{Name: "directory-file", Usage: "keep the leader, voters and members as JSON at `PATH`"},
+			&cli.StringFlag{Name: "http", Usage: "`ADDRESS` for the read-only API, such as 0.0.0.0:7947"},
+			&cli.StringFlag{Name: "http-token-file", Usage: "`FILE` with the token that --http asks for"},
 			&cli.StringFlag{Name: "log-level", Value: "info", Usage: "`LEVEL`: debug, info, warn or error (default: info)"},
 			&cli.StringFlag{Name: "log-format", Value: "text", Usage: "`FORMAT`: text or json (default: text)"},
 		},
@@ -85,6 +92,11 @@ func agentConfig(c *cli.Context) (cfg agent.Config, err error) {
 		FailAfter:   c.Duration("fail-after"),
 		StallAfter:  c.Duration("stall-after"),
 		Lease:       c.Duration("lease"),
+
+		Handlers:       c.StringSlice("handler"),
+		HandlerTimeout: c.Duration("handler-timeout"),
+		DirectoryFile:  c.String("directory-file"),
+		HTTP:           c.String("http"),
 	}
 	if c.IsSet("priority") {
 		cfg.Priority = new(c.Int("priority"))
@@ -97,8 +109,25 @@ func agentConfig(c *cli.Context) (cfg agent.Config, err error) {
 			return cfg, err
 		}
 	}
+	if c.IsSet("http-token-file") {
+		if cfg.HTTPToken, err = readTokenFile(c.String("http-token-file")); err != nil {
+			return cfg, err
+		}
+	}
 	cfg.Logger, err = newLogger(c.App.ErrWriter, c.String("log-level"), c.String("log-format"))
 	return cfg, err
+}
+
+func readTokenFile(path string) (string, error) {
+	text, err := readSmallFile(path)
+	token := strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+	if err == nil && token == "" {
+		err = errors.New("it is empty")
+	}
+	if err != nil {
+		return "", usagef(`--http-token-file: %w; make one with "muster keygen > %s"`, err, path)
+	}
+	return token, nil
 }
 
 func newLogger(w io.Writer, levelName, format string) (*slog.Logger, error) {

@@ -32,35 +32,33 @@ type connKey struct{}
 // Serve answers requests on ln until ctx ends. It then closes ln and every
 // connection, waits for the handlers and returns nil.
 func Serve(ctx context.Context, ln net.Listener, b Backend, log *slog.Logger, ready *readiness.Keeper) error {
+	return runServer(ctx, ln, &http.Server{Handler: newHandler(b, ready, log), ReadHeaderTimeout: readTimeout}, maxConns, log)
+}
+
+// runServer completes srv with what both listeners share, and runs it.
+func runServer(ctx context.Context, ln net.Listener, srv *http.Server, connLimit int64, log *slog.Logger) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var (
 		running sync.WaitGroup
 		conns   atomic.Int64
 	)
 	warn := rate.Sometimes{Interval: time.Minute}
-	srv := &http.Server{
-		Handler:           newHandler(b, ready, log),
-		MaxHeaderBytes:    maxHeader,
-		ReadHeaderTimeout: readTimeout,
-		IdleTimeout:       idleTimeout,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
-			return context.WithValue(ctx, connKey{}, c)
-		},
-		ConnState: func(c net.Conn, state http.ConnState) {
-			switch state {
-			case http.StateNew:
-				running.Add(1)
-				if conns.Add(1) > maxConns {
-					warn.Do(func() { log.Warn("refusing API connections; a local program may be leaking them", "limit", maxConns) })
-					c.Close()
-				}
-			case http.StateClosed:
-				conns.Add(-1)
-				running.Done()
+	srv.MaxHeaderBytes, srv.IdleTimeout = maxHeader, idleTimeout
+	srv.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelWarn)
+	srv.BaseContext = func(net.Listener) context.Context { return ctx }
+	srv.ConnContext = func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) }
+	srv.ConnState = func(c net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateNew:
+			running.Add(1)
+			if conns.Add(1) > connLimit {
+				warn.Do(func() { log.Warn("refusing API connections; a program may be leaking them", "limit", connLimit) })
+				c.Close()
 			}
-		},
+		case http.StateClosed:
+			conns.Add(-1)
+			running.Done()
+		}
 	}
 	// Close rather than Shutdown, which would wait for a watcher that never reads.
 	running.Go(func() {

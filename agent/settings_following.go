@@ -1,0 +1,44 @@
+package agent
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/agent/internal/handler"
+)
+
+const (
+	defaultHandlerTimeout = 30 * time.Second
+	defaultHTTPPort       = 7947
+
+	minTokenBytes = 16
+	maxTokenBytes = 1024
+)
+
+func (s *settings) resolveHandlers() (err error) {
+	s.HandlerTimeout = cmp.Or(s.HandlerTimeout, defaultHandlerTimeout)
+	if s.handlers, err = handler.Parse(s.Handlers); err != nil {
+		return badConfig("--handler %w", err)
+	}
+	return nil
+}
+
+func (s *settings) resolveHTTP() (err error) {
+	notVisible := func(r rune) bool { return r <= ' ' || r > '~' }
+	switch token := s.HTTPToken; {
+	case s.HTTP == "" && token != "":
+		return badConfig("--http-token-file guards the listener of --http; give both or neither")
+	case s.HTTP == "":
+		return nil
+	case token != "" && (len(token) < minTokenBytes || len(token) > maxTokenBytes || strings.ContainsFunc(token, notVisible)):
+		return badConfig(`--http-token-file: give one word of %d to %d ASCII characters, such as from "muster keygen"`, minTokenBytes, maxTokenBytes)
+	}
+	if s.http, err = parseListenFlag(s.HTTP, defaultHTTPPort); err != nil {
+		return badConfig("--http %.100q: %w", s.HTTP, err)
+	}
+	if s.http == s.bind {
+		return badConfig("--http and --bind are both %s; give --http another port, such as %d", s.http, defaultHTTPPort)
+	}
+	return nil
+}
