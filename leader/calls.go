@@ -81,6 +81,8 @@ func (m *Machine) encode(r Request) (*wire.Request, error) {
 	switch r.Op {
 	case OpStatus:
 		req.Kind = &wire.Request_Status{Status: &wire.StatusRequest{}}
+	case OpLocks:
+		req.Kind = &wire.Request_Locks{Locks: &wire.StatusRequest{}}
 	case OpSafeToStop:
 		req.Kind = &wire.Request_SafeToStop{SafeToStop: &wire.StopRequest{Names: r.Names}}
 	case OpDrain:
@@ -156,12 +158,15 @@ func (m *Machine) pursueCalls(now time.Time) {
 	}
 }
 
-func (m *Machine) unanswered(now time.Time, c *call) Reply {
-	m.refreshState(now)
-	why := "the leader did not answer in time"
-	if m.state.Leader == 0 {
-		why = "there is no leader: " + m.state.Reason
+func (m *Machine) whyUnanswered(now time.Time) string {
+	if m.refreshState(now); m.state.Leader == 0 {
+		return "there is no leader: " + m.state.Reason
 	}
+	return "the leader did not answer in time"
+}
+
+func (m *Machine) unanswered(now time.Time, c *call) Reply {
+	why := m.whyUnanswered(now)
 	switch {
 	case c.req.GetStatus() != nil:
 		st := m.describe(m.record, m.state.Leader != 0, false)
@@ -169,7 +174,7 @@ func (m *Machine) unanswered(now time.Time, c *call) Reply {
 			st.Age = now.Sub(m.recordAt)
 		}
 		return Reply{OK: true, Status: &st}
-	case c.req.GetSafeToStop() != nil:
+	case c.req.GetSafeToStop() != nil || c.req.GetLocks() != nil:
 		return Reply{Message: "cannot tell, because " + why}
 	case c.sent:
 		return Reply{Message: why + "; the change may yet be made, and it is safe to ask again"}
@@ -182,7 +187,7 @@ func (m *Machine) receiveAnswer(now time.Time, a *wire.Answer) {
 	if i < 0 || a.Facts != nil && !validRecord(a.Facts) {
 		return
 	}
-	c, reply := m.calls[i], Reply{OK: a.Ok, Invalid: a.Invalid, Message: a.Message}
+	c, reply := m.calls[i], Reply{OK: a.Ok, Invalid: a.Invalid, Message: a.Message, Locks: locksOf(a.Locks)}
 	if a.Facts == nil && c.req.GetStatus() != nil {
 		reply = m.unanswered(now, c)
 	} else if a.Facts != nil {

@@ -43,6 +43,7 @@ func (m *Machine) elect(now time.Time) {
 	if m.reign != nil || m.promise.Binds(now) {
 		return
 	}
+	m.amendSeats(now)
 	e := &m.election
 	if !m.mayCampaign() {
 		e.at = time.Time{}

@@ -54,6 +54,7 @@ type Machine struct {
 	drainsSeen map[uint64]time.Time
 
 	calls    []*call
+	locks    lockClient
 	recovery *recovery
 	stopping bool
 	// handOverBy is when a leader that is stopping gives up on successors.
@@ -147,6 +148,8 @@ func (m *Machine) Effects(now time.Time) Effects {
 		m.heard.unsettled = 0
 	}
 	m.Tick(now)
+	m.pursueLocks(now)
+	m.serveLocks(now)
 	m.refreshState(now)
 	m.save()
 	m.deadline = m.nextDeadline(now)
@@ -203,6 +206,9 @@ func (m *Machine) nextDeadline(now time.Time) time.Time {
 	if m.reign != nil {
 		// All else that a leader times is checked at each renewal.
 		a.set(m.reign.renewAt, m.reign.expires)
+		if desk := m.reign.locks.desk; desk != nil {
+			a.set(desk.Deadline())
+		}
 	} else if m.log.IsVoter(m.cfg.ID) || len(m.election.held) > 0 {
 		a.set(m.promise.Until(), m.heard.until, m.election.at)
 	}
@@ -212,6 +218,7 @@ func (m *Machine) nextDeadline(now time.Time) time.Time {
 	for _, c := range m.calls {
 		a.set(c.resendAt, c.expires)
 	}
+	m.locks.setAlarm(&a)
 	if m.recovery != nil {
 		a.set(m.recovery.resendAt)
 	}

@@ -74,7 +74,9 @@ func traffic(t testing.TB) (*sim, [][]byte) {
 	s.awaitVoters(3)
 	f := s.followers()[0]
 	s.cut(s.leader(), f)
-	for _, op := range []Op{OpStatus, OpDrain, OpRelease, OpPolicy, OpRecover, OpTransfer} {
+	f.input(func(m *Machine, now time.Time) { m.FollowLocks(now, true) })
+	s.program(f, "job").run()
+	for _, op := range []Op{OpLocks, OpStatus, OpDrain, OpRelease, OpPolicy, OpRecover, OpTransfer} {
 		s.reply(s.ask(f, on(op, f)))
 	}
 	s.drop = nil

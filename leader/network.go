@@ -81,6 +81,12 @@ func (m *Machine) dispatch(now time.Time, r route, env *wire.Envelope) {
 		m.receiveRequest(now, r, env.GetRequest())
 	case env.GetAnswer() != nil:
 		m.receiveAnswer(now, env.GetAnswer())
+	case env.GetLockCalls() != nil:
+		m.receiveLockCalls(r, env.GetLockCalls())
+	case env.GetLockResults() != nil:
+		m.receiveLockResults(now, env.GetLockResults().Results)
+	case env.GetLockNews() != nil:
+		m.receiveLockNews(now, env.GetLockNews())
 	case env.GetRecovery() != nil:
 		m.receiveRecovery(now, r.from, env.GetRecovery())
 	}
@@ -125,6 +131,16 @@ func (m *Machine) send(now time.Time, to uint64, env *wire.Envelope, wantsAnswer
 			m.emit(via, wrapped)
 		}
 	}
+}
+
+// sendBack answers a request later, by the way it came. It may be this member's own.
+func (m *Machine) sendBack(now time.Time, to route, env *wire.Envelope) {
+	if to.from == m.cfg.ID {
+		env.Cluster, env.Epoch = m.record.Cluster, m.record.Epoch
+		m.dispatch(now, to, env)
+		return
+	}
+	m.retrace(to, func() { m.send(now, to.from, env, false) })
 }
 
 func (m *Machine) silent(now time.Time, l *link) bool {

@@ -11,7 +11,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/leader/internal/ledger"
 	"github.com/muster/muster/leader/internal/upkeep"
+	"github.com/muster/muster/leader/internal/wire"
 )
 
 var (
@@ -65,6 +67,11 @@ func TestCheckerSeesFallingAndRepeatedTokens(t *testing.T) {
 // storm checks safety through bouts of faults, and recovery after each.
 func (s *sim) storm() {
 	s.populate()
+	for range 3 * s.rand.IntN(2) {
+		p := s.program(s.anyNode(), "job")
+		p.ttl, p.once, p.careless = 3500*ms, s.chance(0.5), true
+		p.run()
+	}
 	for range 2 {
 		s.faults(4 + s.rand.IntN(10))
 		s.calm()
@@ -78,9 +85,15 @@ func (s *sim) storm() {
 	s.await(20*sec, "one leader at the end", s.agreed)
 	want := s.leader().m.log
 	for _, n := range s.voters() {
-		same := n.m.log.Commit() != want.Commit() || proto.Equal(n.m.log.Ledger(), want.Ledger())
+		same := n.m.log.Commit() != want.Commit() || sameLedger(n.m.log.Ledger(), want.Ledger())
 		s.require(same, "the ledger of %v is %v, and the leader's %v", n, n.m.log.Ledger(), want.Ledger())
 	}
+}
+
+func sameLedger(a, b *wire.Ledger) bool {
+	ledger.Locks(a) // An empty table is as good as none.
+	ledger.Locks(b)
+	return proto.Equal(a, b)
 }
 
 func (s *sim) populate() {
@@ -237,6 +250,7 @@ func (s *sim) rescue() {
 	if len(r.Names) == 0 {
 		r.Names = []string{"outgoing"} // The wiped voter was on its way out.
 	}
+	clear(s.ran) // Keys that only the dead had stored are lost.
 	s.must(n, r)
 	s.await(20*sec, "one leader after the recovery", s.agreed)
 }

@@ -115,7 +115,7 @@ func (m *Machine) receiveRecord(now time.Time, from uint64, rec *wire.Record) {
 	case compareRecords(rec, m.record) < 0:
 		m.Sync(now, from)
 	case compareRecords(rec, m.record) == 0:
-	case rec.Leader == m.cfg.ID && rec.Standing != wire.Record_STANDING_NONE:
+	case rec.Leader == m.cfg.ID && rec.Term != m.tenure.term && rec.Standing != wire.Record_STANDING_NONE:
 		// This member wrote it before a restart, and alone can take it back.
 		rec.Seq, rec.Standing, rec.Reason = lastSeq, wire.Record_STANDING_NONE, rec.Name+" restarted"
 		m.adopt(now, rec)
@@ -141,6 +141,7 @@ func (m *Machine) adopt(now time.Time, rec *wire.Record) {
 	case rec.Epoch != old.Epoch:
 		m.note("the cluster was recovered, so this member starts over with no earlier vote or log")
 		m.log.Reset(nil)
+		m.locks.version = 0
 		m.reign, m.tenure, m.heard, m.election = nil, tenure{}, heard{}, election{}
 	default:
 		m.noteChanges(old, rec)
@@ -166,6 +167,23 @@ func (m *Machine) unseatedBecause(rec *wire.Record) string {
 		return "was removed by an operator"
 	}
 	return "gave up its seat or was replaced"
+}
+
+// amendSeats corrects a record whose leader died before it could announce a
+// committed change of seats. Status and recovery go by the record.
+func (m *Machine) amendSeats(now time.Time) {
+	l := m.log.Ledger()
+	if l.SeatsIndex <= m.record.GetSeatsIndex() {
+		return
+	}
+	rec := proto.CloneOf(m.record)
+	rec.SeatsIndex, rec.SeatsTerm, rec.Joint, rec.Seats = l.SeatsIndex, l.SeatsTerm, m.log.Joint(), nil
+	for _, s := range l.Seats {
+		rec.Seats = append(rec.Seats, &wire.SeatHealth{Seat: s})
+	}
+	learned := m.recordAt
+	m.adopt(now, rec)
+	m.recordAt = learned
 }
 
 // publish writes a new record if this member is its author and it has changed.

@@ -35,6 +35,7 @@ type reign struct {
 	upkeepAt    time.Time
 	shunned     map[uint64]time.Time
 	inbox       []*inquiry
+	locks       lockService
 	answers     []keptAnswer
 }
 
@@ -119,6 +120,7 @@ func (m *Machine) renewed(now time.Time, answer replica.Renewal) {
 	if r == nil {
 		return
 	}
+	wasHeld := r.lease.Held(now)
 	sent, ok := r.lease.Answer(answer.Term, answer.Round)
 	if !ok {
 		return
@@ -126,6 +128,9 @@ func (m *Machine) renewed(now time.Time, answer replica.Renewal) {
 	// The leader is one of the majority, so it promises too.
 	m.extendPromise(sent, m.cfg.Lease)
 	r.expires = sent.Add(m.cfg.Lease)
+	if !wasHeld {
+		m.leaseGained(now)
+	}
 	t := &m.tenure
 	if t.term != r.term {
 		*t = tenure{term: r.term, cause: r.cause, changed: true}

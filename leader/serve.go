@@ -74,7 +74,7 @@ func (m *Machine) serve(now time.Time) {
 				continue
 			}
 			a.Id = q.req.Id
-			if q.req.GetStatus() == nil && q.req.GetSafeToStop() == nil {
+			if q.req.GetStatus() == nil && q.req.GetLocks() == nil && q.req.GetSafeToStop() == nil {
 				r.answers = append(r.answers[max(0, len(r.answers)+1-maxAnswers):], keptAnswer{a, now.Add(keepAnswer)})
 			}
 			m.sendAnswer(now, q.route, a)
@@ -92,12 +92,19 @@ func (m *Machine) decide(now time.Time, q *inquiry) *wire.Answer {
 	if q.req.GetStatus() != nil {
 		return m.facts(now, "")
 	}
+	if q.req.GetLocks() != nil {
+		return &wire.Answer{Ok: true, Locks: m.reign.locks.desk.List(now)}
+	}
 	if !m.settled(now) {
 		return nil
 	}
 	switch kind := q.req.Kind.(type) {
 	case *wire.Request_SafeToStop:
-		return m.decideStop(now, q, kind.SafeToStop.GetNames())
+		a := m.decideStop(now, q, kind.SafeToStop.GetNames())
+		if a != nil {
+			a.Locks = m.locksHeldBy(kind.SafeToStop.GetNames())
+		}
+		return a
 	case *wire.Request_Drain:
 		return m.decideDrain(now, q, kind.Drain)
 	case *wire.Request_Release:
@@ -113,11 +120,7 @@ func (m *Machine) decide(now time.Time, q *inquiry) *wire.Answer {
 }
 
 func (m *Machine) sendAnswer(now time.Time, to route, a *wire.Answer) {
-	if to.from == m.cfg.ID {
-		m.receiveAnswer(now, a)
-		return
-	}
-	m.retrace(to, func() { m.send(now, to.from, &wire.Envelope{Body: &wire.Envelope_Answer{Answer: a}}, false) })
+	m.sendBack(now, to, &wire.Envelope{Body: &wire.Envelope_Answer{Answer: a}})
 }
 
 // freshen reports whether the voters have had their chance to answer a renewal

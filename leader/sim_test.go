@@ -41,6 +41,9 @@ type sim struct {
 
 	check   checker
 	replies map[uint64]*Reply
+	onReply map[uint64]func(Reply)
+	locks   map[string]*checker
+	ran     map[string]bool
 	// beforeSave may crash a node between its steps.
 	beforeSave func(n *node, fx Effects)
 	history    []string
@@ -70,6 +73,7 @@ func (q *eventQueue) Pop() any {
 func newSim(t testing.TB, seed uint64) *sim {
 	s := &sim{
 		t: t, rand: rand.New(rand.NewPCG(seed, 0)), cuts: map[[2]*node]bool{}, replies: map[uint64]*Reply{},
+		onReply: map[uint64]func(Reply){}, locks: map[string]*checker{}, ran: map[string]bool{},
 		latency: 200 * time.Microsecond, jitter: 300 * time.Microsecond,
 	}
 	s.after(0, s.beat)

@@ -198,8 +198,13 @@ func (n *node) carryOut(fx Effects) {
 		if s.replies[r.Ticket] != nil {
 			s.fatalf("a second reply: %+v", r)
 		}
-		s.logf("%v replies %v: %s", n, r.OK, r.Message)
 		s.replies[r.Ticket] = &r
+		if then := s.onReply[r.Ticket]; then != nil {
+			delete(s.onReply, r.Ticket)
+			s.after(0, func() { then(r) })
+		} else {
+			s.logf("%v replies %v: %s", n, r.OK, r.Message)
+		}
 	}
 	n.notes = append(n.notes, fx.Notes...)
 	before := n.state

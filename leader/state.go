@@ -53,6 +53,7 @@ func (m *Machine) refreshState(now time.Time) {
 			s.Reason = s.Problems[0].Message
 		}
 	}
+	s.Holders, s.HoldersVersion = m.locks.holders, m.locks.changes
 	s.LeaseUntil = time.Time{}
 	if leader == m.cfg.ID {
 		s.LeaseUntil = m.tenure.leadUntil

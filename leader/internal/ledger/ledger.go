@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/leader/internal/lock"
 	"github.com/muster/muster/leader/internal/wire"
 )
 
@@ -29,7 +30,7 @@ func DefaultPolicy() *wire.Policy {
 
 // Apply carries out a committed command. It must give the same result on every
 // member, so it reads no clock and no local state.
-func Apply(l *wire.Ledger, c *wire.Command) {
+func Apply(l *wire.Ledger, c *wire.Command, index uint64) {
 	switch c := c.Kind.(type) {
 	case *wire.Command_Seats:
 		l.Seats = c.Seats.GetSeats()
@@ -43,7 +44,17 @@ func Apply(l *wire.Ledger, c *wire.Command) {
 	case *wire.Command_Departure:
 		release(l, c.Departure.GetId())
 		depart(l, c.Departure)
+	case *wire.Command_Locks:
+		lock.Apply(Locks(l), c.Locks, index)
 	}
+}
+
+// Locks returns the table of locks, which Apply changes in place.
+func Locks(l *wire.Ledger) *wire.LockTable {
+	if l.Locks == nil {
+		l.Locks = &wire.LockTable{}
+	}
+	return l.Locks
 }
 
 func release(l *wire.Ledger, id uint64) {

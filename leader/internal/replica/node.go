@@ -213,7 +213,7 @@ func (r *Replica) run() {
 func (r *Replica) apply(e *pb.Entry) {
 	command, cc, err := decodeEntry(e)
 	must(err) // Entries are checked as they arrive and as they are loaded.
-	ledger.Apply(r.ledger, command)
+	ledger.Apply(r.ledger, command, e.GetIndex())
 	r.applied, r.out.Applied = e.GetIndex(), true
 	if cc != nil {
 		r.conf = r.node.ApplyConfChange(cc)

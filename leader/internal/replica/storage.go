@@ -81,7 +81,7 @@ func (r *Replica) Reset(first *wire.Ledger) {
 		for _, s := range first.Seats {
 			conf.Voters = append(conf.Voters, s.Id)
 		}
-		first.SeatsIndex, first.SeatsTerm = one, one
+		first.SeatsIndex, first.SeatsTerm, ledger.Locks(first).Index = one, one, 0
 		r.install(&pb.Snapshot{Data: disk.Marshal(first), Metadata: &pb.SnapshotMetadata{ConfState: conf, Index: &one, Term: &one}})
 		r.hard = &pb.HardState{Term: &one, Commit: &one}
 	}
@@ -121,7 +121,7 @@ func (s *storage) Salvage() *wire.Ledger {
 		for _, e := range entries {
 			command, _, err := decodeEntry(e)
 			must(err)
-			ledger.Apply(l, command)
+			ledger.Apply(l, command, e.GetIndex())
 		}
 	}
 	return l

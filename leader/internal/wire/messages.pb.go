@@ -153,6 +153,9 @@ type Envelope struct {
 	//	*Envelope_Request
 	//	*Envelope_Answer
 	//	*Envelope_Recovery
+	//	*Envelope_LockCalls
+	//	*Envelope_LockResults
+	//	*Envelope_LockNews
 	Body          isEnvelope_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -286,6 +289,33 @@ func (x *Envelope) GetRecovery() *Recovery {
 	return nil
 }
 
+func (x *Envelope) GetLockCalls() *LockCalls {
+	if x != nil {
+		if x, ok := x.Body.(*Envelope_LockCalls); ok {
+			return x.LockCalls
+		}
+	}
+	return nil
+}
+
+func (x *Envelope) GetLockResults() *LockResults {
+	if x != nil {
+		if x, ok := x.Body.(*Envelope_LockResults); ok {
+			return x.LockResults
+		}
+	}
+	return nil
+}
+
+func (x *Envelope) GetLockNews() *LockNews {
+	if x != nil {
+		if x, ok := x.Body.(*Envelope_LockNews); ok {
+			return x.LockNews
+		}
+	}
+	return nil
+}
+
 type isEnvelope_Body interface {
 	isEnvelope_Body()
 }
@@ -318,6 +348,18 @@ type Envelope_Recovery struct {
 	Recovery *Recovery `protobuf:"bytes,11,opt,name=recovery,proto3,oneof"`
 }
 
+type Envelope_LockCalls struct {
+	LockCalls *LockCalls `protobuf:"bytes,12,opt,name=lock_calls,json=lockCalls,proto3,oneof"`
+}
+
+type Envelope_LockResults struct {
+	LockResults *LockResults `protobuf:"bytes,13,opt,name=lock_results,json=lockResults,proto3,oneof"`
+}
+
+type Envelope_LockNews struct {
+	LockNews *LockNews `protobuf:"bytes,14,opt,name=lock_news,json=lockNews,proto3,oneof"`
+}
+
 func (*Envelope_Raft) isEnvelope_Body() {}
 
 func (*Envelope_Sync) isEnvelope_Body() {}
@@ -331,6 +373,12 @@ func (*Envelope_Request) isEnvelope_Body() {}
 func (*Envelope_Answer) isEnvelope_Body() {}
 
 func (*Envelope_Recovery) isEnvelope_Body() {}
+
+func (*Envelope_LockCalls) isEnvelope_Body() {}
+
+func (*Envelope_LockResults) isEnvelope_Body() {}
+
+func (*Envelope_LockNews) isEnvelope_Body() {}
 
 type Raft struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -627,6 +675,7 @@ type Request struct {
 	//	*Request_Depart
 	//	*Request_Transfer
 	//	*Request_Policy
+	//	*Request_Locks
 	Kind          isRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -746,6 +795,15 @@ func (x *Request) GetPolicy() *PolicyRequest {
 	return nil
 }
 
+func (x *Request) GetLocks() *StatusRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_Locks); ok {
+			return x.Locks
+		}
+	}
+	return nil
+}
+
 type isRequest_Kind interface {
 	isRequest_Kind()
 }
@@ -778,6 +836,10 @@ type Request_Policy struct {
 	Policy *PolicyRequest `protobuf:"bytes,9,opt,name=policy,proto3,oneof"`
 }
 
+type Request_Locks struct {
+	Locks *StatusRequest `protobuf:"bytes,10,opt,name=locks,proto3,oneof"`
+}
+
 func (*Request_Status) isRequest_Kind() {}
 
 func (*Request_SafeToStop) isRequest_Kind() {}
@@ -791,6 +853,8 @@ func (*Request_Depart) isRequest_Kind() {}
 func (*Request_Transfer) isRequest_Kind() {}
 
 func (*Request_Policy) isRequest_Kind() {}
+
+func (*Request_Locks) isRequest_Kind() {}
 
 type StatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1010,6 +1074,7 @@ type Answer struct {
 	Facts   *Record                `protobuf:"bytes,5,opt,name=facts,proto3" json:"facts,omitempty"`
 	// Each one's for_ns is what is left of it.
 	Drains        []*Drain `protobuf:"bytes,6,rep,name=drains,proto3" json:"drains,omitempty"`
+	Locks         []*Lock  `protobuf:"bytes,7,rep,name=locks,proto3" json:"locks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1082,6 +1147,13 @@ func (x *Answer) GetFacts() *Record {
 func (x *Answer) GetDrains() []*Drain {
 	if x != nil {
 		return x.Drains
+	}
+	return nil
+}
+
+func (x *Answer) GetLocks() []*Lock {
+	if x != nil {
+		return x.Locks
 	}
 	return nil
 }
@@ -1174,7 +1246,7 @@ var File_leader_internal_wire_messages_proto protoreflect.FileDescriptor
 
 const file_leader_internal_wire_messages_proto_rawDesc = "" +
 	"\n" +
-	"#leader/internal/wire/messages.proto\x12\rmuster.leader\x1a leader/internal/wire/state.proto\"\xc9\x03\n" +
+	"#leader/internal/wire/messages.proto\x12\rmuster.leader\x1a leader/internal/wire/locks.proto\x1a leader/internal/wire/state.proto\"\xfd\x04\n" +
 	"\bEnvelope\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\x06R\acluster\x12\x14\n" +
@@ -1187,7 +1259,11 @@ const file_leader_internal_wire_messages_proto_rawDesc = "" +
 	"\arequest\x18\t \x01(\v2\x16.muster.leader.RequestH\x00R\arequest\x12/\n" +
 	"\x06answer\x18\n" +
 	" \x01(\v2\x15.muster.leader.AnswerH\x00R\x06answer\x125\n" +
-	"\brecovery\x18\v \x01(\v2\x17.muster.leader.RecoveryH\x00R\brecoveryB\x06\n" +
+	"\brecovery\x18\v \x01(\v2\x17.muster.leader.RecoveryH\x00R\brecovery\x129\n" +
+	"\n" +
+	"lock_calls\x18\f \x01(\v2\x18.muster.leader.LockCallsH\x00R\tlockCalls\x12?\n" +
+	"\flock_results\x18\r \x01(\v2\x1a.muster.leader.LockResultsH\x00R\vlockResults\x126\n" +
+	"\tlock_news\x18\x0e \x01(\v2\x17.muster.leader.LockNewsH\x00R\blockNewsB\x06\n" +
 	"\x04body\"\xc7\x01\n" +
 	"\x04Raft\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\fR\amessage\x12\x14\n" +
@@ -1218,7 +1294,7 @@ const file_leader_internal_wire_messages_proto_rawDesc = "" +
 	"\x05Relay\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\x06R\x02to\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\x06R\x04from\x12\x1a\n" +
-	"\benvelope\x18\x03 \x01(\fR\benvelope\"\xa1\x03\n" +
+	"\benvelope\x18\x03 \x01(\fR\benvelope\"\xd7\x03\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x126\n" +
@@ -1229,7 +1305,9 @@ const file_leader_internal_wire_messages_proto_rawDesc = "" +
 	"\arelease\x18\x06 \x01(\tH\x00R\arelease\x122\n" +
 	"\x06depart\x18\a \x01(\v2\x18.muster.leader.DepartureH\x00R\x06depart\x12<\n" +
 	"\btransfer\x18\b \x01(\v2\x1e.muster.leader.TransferRequestH\x00R\btransfer\x126\n" +
-	"\x06policy\x18\t \x01(\v2\x1c.muster.leader.PolicyRequestH\x00R\x06policyB\x06\n" +
+	"\x06policy\x18\t \x01(\v2\x1c.muster.leader.PolicyRequestH\x00R\x06policy\x124\n" +
+	"\x05locks\x18\n" +
+	" \x01(\v2\x1c.muster.leader.StatusRequestH\x00R\x05locksB\x06\n" +
 	"\x04kind\"\x0f\n" +
 	"\rStatusRequest\"#\n" +
 	"\vStopRequest\x12\x14\n" +
@@ -1248,14 +1326,15 @@ const file_leader_internal_wire_messages_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
 	"\a_votersB\x13\n" +
 	"\x11_replace_after_nsB\x12\n" +
-	"\x10_forget_after_ns\"\xb7\x01\n" +
+	"\x10_forget_after_ns\"\xe2\x01\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x0e\n" +
 	"\x02ok\x18\x02 \x01(\bR\x02ok\x12\x18\n" +
 	"\ainvalid\x18\x03 \x01(\bR\ainvalid\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12+\n" +
 	"\x05facts\x18\x05 \x01(\v2\x15.muster.leader.RecordR\x05facts\x12,\n" +
-	"\x06drains\x18\x06 \x03(\v2\x14.muster.leader.DrainR\x06drains\"\x8f\x02\n" +
+	"\x06drains\x18\x06 \x03(\v2\x14.muster.leader.DrainR\x06drains\x12)\n" +
+	"\x05locks\x18\a \x03(\v2\x13.muster.leader.LockR\x05locks\"\x8f\x02\n" +
 	"\bRecovery\x120\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1c.muster.leader.Recovery.KindR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x1b\n" +
@@ -1300,10 +1379,14 @@ var file_leader_internal_wire_messages_proto_goTypes = []any{
 	(*Answer)(nil),          // 12: muster.leader.Answer
 	(*Recovery)(nil),        // 13: muster.leader.Recovery
 	nil,                     // 14: muster.leader.PolicyRequest.EligibleEntry
-	(*Record)(nil),          // 15: muster.leader.Record
-	(*Proposal)(nil),        // 16: muster.leader.Proposal
-	(*Drain)(nil),           // 17: muster.leader.Drain
-	(*Departure)(nil),       // 18: muster.leader.Departure
+	(*LockCalls)(nil),       // 15: muster.leader.LockCalls
+	(*LockResults)(nil),     // 16: muster.leader.LockResults
+	(*LockNews)(nil),        // 17: muster.leader.LockNews
+	(*Record)(nil),          // 18: muster.leader.Record
+	(*Proposal)(nil),        // 19: muster.leader.Proposal
+	(*Drain)(nil),           // 20: muster.leader.Drain
+	(*Departure)(nil),       // 21: muster.leader.Departure
+	(*Lock)(nil),            // 22: muster.leader.Lock
 }
 var file_leader_internal_wire_messages_proto_depIdxs = []int32{
 	3,  // 0: muster.leader.Envelope.raft:type_name -> muster.leader.Raft
@@ -1313,25 +1396,30 @@ var file_leader_internal_wire_messages_proto_depIdxs = []int32{
 	7,  // 4: muster.leader.Envelope.request:type_name -> muster.leader.Request
 	12, // 5: muster.leader.Envelope.answer:type_name -> muster.leader.Answer
 	13, // 6: muster.leader.Envelope.recovery:type_name -> muster.leader.Recovery
-	15, // 7: muster.leader.Sync.record:type_name -> muster.leader.Record
-	0,  // 8: muster.leader.Founding.kind:type_name -> muster.leader.Founding.Kind
-	16, // 9: muster.leader.Founding.proposal:type_name -> muster.leader.Proposal
-	16, // 10: muster.leader.Founding.rival:type_name -> muster.leader.Proposal
-	8,  // 11: muster.leader.Request.status:type_name -> muster.leader.StatusRequest
-	9,  // 12: muster.leader.Request.safe_to_stop:type_name -> muster.leader.StopRequest
-	17, // 13: muster.leader.Request.drain:type_name -> muster.leader.Drain
-	18, // 14: muster.leader.Request.depart:type_name -> muster.leader.Departure
-	10, // 15: muster.leader.Request.transfer:type_name -> muster.leader.TransferRequest
-	11, // 16: muster.leader.Request.policy:type_name -> muster.leader.PolicyRequest
-	14, // 17: muster.leader.PolicyRequest.eligible:type_name -> muster.leader.PolicyRequest.EligibleEntry
-	15, // 18: muster.leader.Answer.facts:type_name -> muster.leader.Record
-	17, // 19: muster.leader.Answer.drains:type_name -> muster.leader.Drain
-	1,  // 20: muster.leader.Recovery.kind:type_name -> muster.leader.Recovery.Kind
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	15, // 7: muster.leader.Envelope.lock_calls:type_name -> muster.leader.LockCalls
+	16, // 8: muster.leader.Envelope.lock_results:type_name -> muster.leader.LockResults
+	17, // 9: muster.leader.Envelope.lock_news:type_name -> muster.leader.LockNews
+	18, // 10: muster.leader.Sync.record:type_name -> muster.leader.Record
+	0,  // 11: muster.leader.Founding.kind:type_name -> muster.leader.Founding.Kind
+	19, // 12: muster.leader.Founding.proposal:type_name -> muster.leader.Proposal
+	19, // 13: muster.leader.Founding.rival:type_name -> muster.leader.Proposal
+	8,  // 14: muster.leader.Request.status:type_name -> muster.leader.StatusRequest
+	9,  // 15: muster.leader.Request.safe_to_stop:type_name -> muster.leader.StopRequest
+	20, // 16: muster.leader.Request.drain:type_name -> muster.leader.Drain
+	21, // 17: muster.leader.Request.depart:type_name -> muster.leader.Departure
+	10, // 18: muster.leader.Request.transfer:type_name -> muster.leader.TransferRequest
+	11, // 19: muster.leader.Request.policy:type_name -> muster.leader.PolicyRequest
+	8,  // 20: muster.leader.Request.locks:type_name -> muster.leader.StatusRequest
+	14, // 21: muster.leader.PolicyRequest.eligible:type_name -> muster.leader.PolicyRequest.EligibleEntry
+	18, // 22: muster.leader.Answer.facts:type_name -> muster.leader.Record
+	20, // 23: muster.leader.Answer.drains:type_name -> muster.leader.Drain
+	22, // 24: muster.leader.Answer.locks:type_name -> muster.leader.Lock
+	1,  // 25: muster.leader.Recovery.kind:type_name -> muster.leader.Recovery.Kind
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_leader_internal_wire_messages_proto_init() }
@@ -1339,6 +1427,7 @@ func file_leader_internal_wire_messages_proto_init() {
 	if File_leader_internal_wire_messages_proto != nil {
 		return
 	}
+	file_leader_internal_wire_locks_proto_init()
 	file_leader_internal_wire_state_proto_init()
 	file_leader_internal_wire_messages_proto_msgTypes[0].OneofWrappers = []any{
 		(*Envelope_Raft)(nil),
@@ -1348,6 +1437,9 @@ func file_leader_internal_wire_messages_proto_init() {
 		(*Envelope_Request)(nil),
 		(*Envelope_Answer)(nil),
 		(*Envelope_Recovery)(nil),
+		(*Envelope_LockCalls)(nil),
+		(*Envelope_LockResults)(nil),
+		(*Envelope_LockNews)(nil),
 	}
 	file_leader_internal_wire_messages_proto_msgTypes[5].OneofWrappers = []any{
 		(*Request_Status)(nil),
@@ -1357,6 +1449,7 @@ func file_leader_internal_wire_messages_proto_init() {
 		(*Request_Depart)(nil),
 		(*Request_Transfer)(nil),
 		(*Request_Policy)(nil),
+		(*Request_Locks)(nil),
 	}
 	file_leader_internal_wire_messages_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}

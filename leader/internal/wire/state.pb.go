@@ -84,6 +84,7 @@ type Ledger struct {
 	Policy        *Policy      `protobuf:"bytes,4,opt,name=policy,proto3" json:"policy,omitempty"`
 	Drains        []*Drain     `protobuf:"bytes,5,rep,name=drains,proto3" json:"drains,omitempty"`
 	Departures    []*Departure `protobuf:"bytes,6,rep,name=departures,proto3" json:"departures,omitempty"`
+	Locks         *LockTable   `protobuf:"bytes,7,opt,name=locks,proto3" json:"locks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -160,6 +161,13 @@ func (x *Ledger) GetDepartures() []*Departure {
 	return nil
 }
 
+func (x *Ledger) GetLocks() *LockTable {
+	if x != nil {
+		return x.Locks
+	}
+	return nil
+}
+
 // Command is one log entry. A member skips a kind that it does not know.
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -170,6 +178,7 @@ type Command struct {
 	//	*Command_Drain
 	//	*Command_Release
 	//	*Command_Departure
+	//	*Command_Locks
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -257,6 +266,15 @@ func (x *Command) GetDeparture() *Departure {
 	return nil
 }
 
+func (x *Command) GetLocks() *LockChanges {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Locks); ok {
+			return x.Locks
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -281,6 +299,10 @@ type Command_Departure struct {
 	Departure *Departure `protobuf:"bytes,5,opt,name=departure,proto3,oneof"`
 }
 
+type Command_Locks struct {
+	Locks *LockChanges `protobuf:"bytes,6,opt,name=locks,proto3,oneof"`
+}
+
 func (*Command_Seats) isCommand_Kind() {}
 
 func (*Command_Policy) isCommand_Kind() {}
@@ -290,6 +312,8 @@ func (*Command_Drain) isCommand_Kind() {}
 func (*Command_Release) isCommand_Kind() {}
 
 func (*Command_Departure) isCommand_Kind() {}
+
+func (*Command_Locks) isCommand_Kind() {}
 
 type Seats struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1132,7 +1156,7 @@ var File_leader_internal_wire_state_proto protoreflect.FileDescriptor
 
 const file_leader_internal_wire_state_proto_rawDesc = "" +
 	"\n" +
-	" leader/internal/wire/state.proto\x12\rmuster.leader\"\x8a\x02\n" +
+	" leader/internal/wire/state.proto\x12\rmuster.leader\x1a leader/internal/wire/locks.proto\"\xba\x02\n" +
 	"\x06Ledger\x12)\n" +
 	"\x05seats\x18\x01 \x03(\v2\x13.muster.leader.SeatR\x05seats\x12\x1f\n" +
 	"\vseats_index\x18\x02 \x01(\x04R\n" +
@@ -1143,13 +1167,15 @@ const file_leader_internal_wire_state_proto_rawDesc = "" +
 	"\x06drains\x18\x05 \x03(\v2\x14.muster.leader.DrainR\x06drains\x128\n" +
 	"\n" +
 	"departures\x18\x06 \x03(\v2\x18.muster.leader.DepartureR\n" +
-	"departures\"\xf4\x01\n" +
+	"departures\x12.\n" +
+	"\x05locks\x18\a \x01(\v2\x18.muster.leader.LockTableR\x05locks\"\xa8\x02\n" +
 	"\aCommand\x12,\n" +
 	"\x05seats\x18\x01 \x01(\v2\x14.muster.leader.SeatsH\x00R\x05seats\x12/\n" +
 	"\x06policy\x18\x02 \x01(\v2\x15.muster.leader.PolicyH\x00R\x06policy\x12,\n" +
 	"\x05drain\x18\x03 \x01(\v2\x14.muster.leader.DrainH\x00R\x05drain\x12\x1a\n" +
 	"\arelease\x18\x04 \x01(\x06H\x00R\arelease\x128\n" +
-	"\tdeparture\x18\x05 \x01(\v2\x18.muster.leader.DepartureH\x00R\tdepartureB\x06\n" +
+	"\tdeparture\x18\x05 \x01(\v2\x18.muster.leader.DepartureH\x00R\tdeparture\x122\n" +
+	"\x05locks\x18\x06 \x01(\v2\x1a.muster.leader.LockChangesH\x00R\x05locksB\x06\n" +
 	"\x04kind\"2\n" +
 	"\x05Seats\x12)\n" +
 	"\x05seats\x18\x01 \x03(\v2\x13.muster.leader.SeatR\x05seats\"t\n" +
@@ -1263,31 +1289,35 @@ var file_leader_internal_wire_state_proto_goTypes = []any{
 	(*Head)(nil),         // 11: muster.leader.Head
 	(*LogHead)(nil),      // 12: muster.leader.LogHead
 	nil,                  // 13: muster.leader.Policy.EligibleEntry
+	(*LockTable)(nil),    // 14: muster.leader.LockTable
+	(*LockChanges)(nil),  // 15: muster.leader.LockChanges
 }
 var file_leader_internal_wire_state_proto_depIdxs = []int32{
 	4,  // 0: muster.leader.Ledger.seats:type_name -> muster.leader.Seat
 	5,  // 1: muster.leader.Ledger.policy:type_name -> muster.leader.Policy
 	6,  // 2: muster.leader.Ledger.drains:type_name -> muster.leader.Drain
 	7,  // 3: muster.leader.Ledger.departures:type_name -> muster.leader.Departure
-	3,  // 4: muster.leader.Command.seats:type_name -> muster.leader.Seats
-	5,  // 5: muster.leader.Command.policy:type_name -> muster.leader.Policy
-	6,  // 6: muster.leader.Command.drain:type_name -> muster.leader.Drain
-	7,  // 7: muster.leader.Command.departure:type_name -> muster.leader.Departure
-	4,  // 8: muster.leader.Seats.seats:type_name -> muster.leader.Seat
-	13, // 9: muster.leader.Policy.eligible:type_name -> muster.leader.Policy.EligibleEntry
-	0,  // 10: muster.leader.Record.standing:type_name -> muster.leader.Record.Standing
-	9,  // 11: muster.leader.Record.seats:type_name -> muster.leader.SeatHealth
-	5,  // 12: muster.leader.Record.policy:type_name -> muster.leader.Policy
-	4,  // 13: muster.leader.SeatHealth.seat:type_name -> muster.leader.Seat
-	4,  // 14: muster.leader.Proposal.voters:type_name -> muster.leader.Seat
-	8,  // 15: muster.leader.Head.record:type_name -> muster.leader.Record
-	10, // 16: muster.leader.Head.pledge:type_name -> muster.leader.Proposal
-	12, // 17: muster.leader.Head.log:type_name -> muster.leader.LogHead
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	14, // 4: muster.leader.Ledger.locks:type_name -> muster.leader.LockTable
+	3,  // 5: muster.leader.Command.seats:type_name -> muster.leader.Seats
+	5,  // 6: muster.leader.Command.policy:type_name -> muster.leader.Policy
+	6,  // 7: muster.leader.Command.drain:type_name -> muster.leader.Drain
+	7,  // 8: muster.leader.Command.departure:type_name -> muster.leader.Departure
+	15, // 9: muster.leader.Command.locks:type_name -> muster.leader.LockChanges
+	4,  // 10: muster.leader.Seats.seats:type_name -> muster.leader.Seat
+	13, // 11: muster.leader.Policy.eligible:type_name -> muster.leader.Policy.EligibleEntry
+	0,  // 12: muster.leader.Record.standing:type_name -> muster.leader.Record.Standing
+	9,  // 13: muster.leader.Record.seats:type_name -> muster.leader.SeatHealth
+	5,  // 14: muster.leader.Record.policy:type_name -> muster.leader.Policy
+	4,  // 15: muster.leader.SeatHealth.seat:type_name -> muster.leader.Seat
+	4,  // 16: muster.leader.Proposal.voters:type_name -> muster.leader.Seat
+	8,  // 17: muster.leader.Head.record:type_name -> muster.leader.Record
+	10, // 18: muster.leader.Head.pledge:type_name -> muster.leader.Proposal
+	12, // 19: muster.leader.Head.log:type_name -> muster.leader.LogHead
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_leader_internal_wire_state_proto_init() }
@@ -1295,12 +1325,14 @@ func file_leader_internal_wire_state_proto_init() {
 	if File_leader_internal_wire_state_proto != nil {
 		return
 	}
+	file_leader_internal_wire_locks_proto_init()
 	file_leader_internal_wire_state_proto_msgTypes[1].OneofWrappers = []any{
 		(*Command_Seats)(nil),
 		(*Command_Policy)(nil),
 		(*Command_Drain)(nil),
 		(*Command_Release)(nil),
 		(*Command_Departure)(nil),
+		(*Command_Locks)(nil),
 	}
 	file_leader_internal_wire_state_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}

@@ -1,0 +1,264 @@
+package lock
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/leader/internal/lease"
+	"github.com/muster/muster/leader/internal/wire"
+)
+
+const (
+	// WaiterLife is how long a waiter keeps its place without asking again.
+	WaiterLife = 2 * time.Second
+	// MaxWaiters is the length of one lock's queue.
+	MaxWaiters = 1024
+	// A goodbye is kept so that a late copy of an acquire is not queued again.
+	goodbyeLife = 30 * time.Second
+	maxGoodbyes = 1 << 16
+)
+
+// Caller is a member, and the relay that its call came through.
+type Caller struct {
+	ID, Via uint64
+	Name    string
+}
+
+// Result is an answer on its way to a member.
+type Result struct {
+	To     Caller
+	Result *wire.LockResult
+}
+
+// Desk serves the locks for one leader in one term. Its methods may be called
+// only while that leader holds the lease and has applied all that is committed.
+type Desk struct {
+	table    *wire.LockTable
+	lease    time.Duration
+	entries  map[string]*entry
+	goodbyes map[sessionKey]goodbye
+	// dirty need a decision, and proposed await their commit.
+	dirty, proposed []*entry
+	sweepAt         time.Time
+	results         []Result
+}
+
+// entry is a lock that is held or wanted.
+type entry struct {
+	name    string
+	expires time.Time
+	// started is false only if no renewal of this grant was ever answered.
+	started bool
+	// ending stops renewals, from before it is proposed.
+	ending *wire.LockEnd
+	// index is the log entry in flight, and heir the waiter that it grants to.
+	index   uint64
+	heir    *waiter
+	waiters []*waiter
+	// parked calls are handled again after the next commit.
+	parked []waiter
+	dirty  bool
+}
+
+type waiter struct {
+	from           Caller
+	call           *wire.LockCall
+	since, askedAt time.Time
+	told           bool
+}
+
+type sessionKey struct{ lock, session string }
+
+type goodbye struct {
+	call    uint64
+	final   bool
+	expires time.Time
+}
+
+// NewDesk takes over the locks. An earlier leader may have renewed any of them
+// until a moment ago, so each TTL starts again.
+func NewDesk(now time.Time, table *wire.LockTable, lease time.Duration) *Desk {
+	d := &Desk{table: table, lease: lease, entries: map[string]*entry{}, goodbyes: map[sessionKey]goodbye{}}
+	for _, l := range table.Locks {
+		if l.Grant != nil {
+			d.entries[l.Name] = &entry{name: l.Name, started: true}
+		}
+	}
+	d.RestartTTLs(now)
+	return d
+}
+
+// RestartTTLs follows a lapse of the lease, during which nobody could renew.
+func (d *Desk) RestartTTLs(now time.Time) {
+	for _, e := range d.entries {
+		if g := d.grant(e.name); g != nil {
+			d.extend(now, e, g)
+		}
+	}
+}
+
+func (d *Desk) grant(name string) *wire.LockGrant { return Find(d.table, name).GetGrant() }
+
+func (d *Desk) extend(now time.Time, e *entry, g *wire.LockGrant) {
+	e.expires = now.Add(time.Duration(g.TtlNs))
+	d.sweepBy(e.expires)
+}
+
+// Handle takes one call. now must be later than when its program sent it.
+func (d *Desk) Handle(now time.Time, from Caller, c *wire.LockCall) {
+	w := waiter{from: from, call: c, askedAt: now}
+	if err := Check(c, d.lease); err != nil {
+		d.answer(w, wire.LockResult_STATE_INVALID, err.Error())
+		return
+	}
+	e, g := d.entries[c.Name], d.grant(c.Name)
+	if e == nil || !bytes.Equal(g.GetSession(), c.Session) || c.Token != 0 && c.Token != g.Token {
+		g = nil // From here on, g is the caller's own grant.
+	}
+	switch c.Op {
+	case wire.LockCall_OP_ACQUIRE:
+		d.acquire(now, w, e, g)
+	case wire.LockCall_OP_RENEW:
+		d.renew(now, w, e, g)
+	default:
+		d.giveUp(now, w, e, g)
+	}
+}
+
+func (d *Desk) renew(now time.Time, w waiter, e *entry, g *wire.LockGrant) {
+	if g == nil || e.ending != nil {
+		d.answer(w, wire.LockResult_STATE_LOST, "the grant has expired or was released")
+		return
+	}
+	d.extend(now, e, g)
+	if !e.started {
+		e.started = true
+		d.touch(e) // Those who wait with the same once-key can now be skipped.
+	}
+	d.held(w, g).ValidNs = int64(lease.Usable(time.Duration(g.TtlNs)))
+}
+
+func (d *Desk) acquire(now time.Time, w waiter, e *entry, g *wire.LockGrant) {
+	c := w.call
+	bye, left := d.goodbyes[sessionKey{c.Name, string(c.Session)}]
+	switch {
+	case g != nil && e.ending == nil:
+		d.held(w, g)
+	case g != nil || bye.final || bytes.Equal(Find(d.table, c.Name).GetLast().GetGrant().GetSession(), c.Session):
+		d.answer(w, wire.LockResult_STATE_LOST, "this session has expired or was released: ask with a new one")
+	case left && bye.call-c.Id < 1<<32: // It was sent before the withdrawal.
+	case e == nil && len(d.entries) >= MaxLocks:
+		d.answer(w, wire.LockResult_STATE_REFUSED, fmt.Sprintf("%d locks are in use, which is the limit", MaxLocks))
+	default:
+		if e == nil {
+			e = &entry{name: c.Name}
+			d.entries[c.Name] = e
+		}
+		d.enqueue(now, w, e)
+	}
+}
+
+func (d *Desk) enqueue(now time.Time, w waiter, e *entry) {
+	d.touch(e)
+	d.sweepBy(now.Add(WaiterLife))
+	if i := slices.IndexFunc(e.waiters, w.sameSession); i >= 0 {
+		if old := e.waiters[i]; old.call.Id-w.call.Id-1 >= 1<<32 { // Unless it is a late copy of an earlier call.
+			w.since = old.since
+			*old = w
+		}
+		return
+	}
+	if len(e.waiters) >= MaxWaiters {
+		d.answer(w, wire.LockResult_STATE_REFUSED, fmt.Sprintf("%d programs wait for this lock, which is the limit", MaxWaiters))
+		return
+	}
+	w.since = now.Add(-time.Duration(max(0, w.call.WaitedNs)))
+	i := len(e.waiters)
+	for i > 0 && e.waiters[i-1].since.After(w.since) {
+		i--
+	}
+	e.waiters = slices.Insert(e.waiters, i, &w)
+}
+
+func (w waiter) sameSession(other *waiter) bool {
+	return bytes.Equal(w.call.Session, other.call.Session)
+}
+
+// giveUp handles a withdrawal or a release.
+func (d *Desk) giveUp(now time.Time, w waiter, e *entry, g *wire.LockGrant) {
+	c, key := w.call, sessionKey{w.call.Name, string(w.call.Session)}
+	release := c.Op == wire.LockCall_OP_RELEASE
+	if len(d.goodbyes) < maxGoodbyes {
+		d.goodbyes[key] = goodbye{c.Id, release || d.goodbyes[key].final, now.Add(goodbyeLife)}
+		d.sweepBy(now.Add(goodbyeLife))
+	}
+	if e == nil {
+		d.answer(w, wire.LockResult_STATE_FREE, "")
+		return
+	}
+	e.waiters = slices.DeleteFunc(e.waiters, w.sameSession)
+	d.touch(e)
+	if release && g != nil && e.ending == nil {
+		e.ending = &wire.LockEnd{Token: g.Token, Outcome: c.End.GetOutcome(), EndedUnixMs: c.End.GetEndedUnixMs(), Unstarted: c.End.GetUnstarted()}
+	}
+	switch {
+	case g != nil && e.ending != nil || e.heir != nil && w.sameSession(e.heir):
+		if len(e.parked) < MaxWaiters && !slices.ContainsFunc(e.parked, func(p waiter) bool { return p.call.Id == c.Id }) {
+			e.parked = append(e.parked, w)
+		}
+	case g != nil:
+		d.held(w, g)
+	default:
+		d.answer(w, wire.LockResult_STATE_FREE, "")
+	}
+}
+
+func (d *Desk) answer(w waiter, state wire.LockResult_State, reason string) *wire.LockResult {
+	r := &wire.LockResult{Id: w.call.Id, State: state, Reason: reason}
+	d.results = append(d.results, Result{w.from, r})
+	return r
+}
+
+func (d *Desk) held(w waiter, g *wire.LockGrant) *wire.LockResult {
+	r := d.answer(w, wire.LockResult_STATE_HELD, "")
+	r.Token = g.Token
+	return r
+}
+
+// Results returns the answers since the last call.
+func (d *Desk) Results() []Result {
+	results := d.results
+	d.results = nil
+	return results
+}
+
+// List describes every lock, in order of name.
+func (d *Desk) List(now time.Time) (locks []*wire.Lock) {
+	for _, l := range d.table.Locks {
+		info := public(l.Name, l)
+		if g := l.Last.GetGrant(); g != nil {
+			info.Last = &wire.LockRun{Grant: &wire.LockGrant{MemberName: g.MemberName, Token: g.Token, Once: g.Once}, End: l.Last.End}
+		}
+		if e := d.entries[l.Name]; e != nil {
+			for _, w := range e.waiters {
+				if !w.lapsed(now) {
+					info.Waiters = append(info.Waiters, w.from.Name)
+				}
+			}
+		}
+		locks = append(locks, info)
+	}
+	return locks
+}
+
+// Holders lists the held locks, in order of name.
+func (d *Desk) Holders() (locks []*wire.Lock) {
+	for _, l := range d.table.Locks {
+		if l.Grant != nil {
+			locks = append(locks, public(l.Name, l))
+		}
+	}
+	return locks
+}
