@@ -13,6 +13,13 @@ import (
 	"github.com/muster/muster/testnet/internal/scenario"
 )
 
+// A connected majority must have a leader within this time, or this many
+// leases if that is longer.
+const (
+	electWithin = 5 * time.Second
+	electLeases = 3
+)
+
 // Result is what happened in a run.
 type Result struct {
 	// Violations is empty if the run passed. They are in order of time.
@@ -90,11 +97,14 @@ func (c *Cluster) falseFailures() []check.Violation {
 // judgeVacancy looks back over a time without a leader. It runs before each
 // change of conditions, while the views are still those of that time.
 func (c *Cluster) judgeVacancy() {
-	last := c.lastLease()
-	if last.Member == "" || time.Since(last.Until) < check.ElectWithin || last.Until.Equal(c.judgedVacancy) {
+	last, patience := c.lastLease(), electWithin
+	for _, m := range c.members {
+		patience = max(patience, electLeases*m.config.Lease)
+	}
+	if last.Member == "" || time.Since(last.Until) < patience || last.Until.Equal(c.judgedVacancy) {
 		return
 	}
-	v := check.Vacancy{Since: last.Until, Until: time.Now()}
+	v := check.Vacancy{Since: last.Until, Until: time.Now(), Patience: patience}
 	views := c.recorder.Views(c.names...)
 	for name, view := range views {
 		var voters []string
@@ -113,7 +123,7 @@ func (c *Cluster) judgeVacancy() {
 		}
 		m, own := c.members[name], view.Members[name]
 		mayLead := m.config.Priority == nil || *m.config.Priority > 0
-		if mayLead && !m.drained && own.Ready && time.Since(own.ReadySince) >= check.ElectWithin {
+		if mayLead && !m.drained && own.Ready && time.Since(own.ReadySince) >= patience {
 			v.Willing = append(v.Willing, name)
 		}
 	}

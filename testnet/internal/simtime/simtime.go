@@ -4,7 +4,6 @@ package simtime
 import (
 	"context"
 	"flag"
-	"runtime/debug"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -13,7 +12,6 @@ import (
 // borrowT starts a test that never ends, because only a test can open a
 // bubble, and testing.Main would exit the program when its last test did.
 var borrowT = sync.OnceValue(func() *testing.T {
-	debug.SetGCPercent(400) // Simulations make garbage fast and keep little.
 	testing.Init()
 	_ = flag.CommandLine.Parse(nil) // Or package testing would read the program's own arguments.
 	lent := make(chan *testing.T)
