@@ -21,8 +21,9 @@ const (
 	admissionPatience = 3 * time.Second
 	// diskRetry is how long a member sits out after a write has failed.
 	diskRetry = time.Second
-	// maxRequests bounds the changes that wait for an answer.
-	maxRequests = 1024
+	// maxRequests bounds the requests that wait for an answer. It is above the
+	// machine's own limit for locks, so their waiters crowd out no other change.
+	maxRequests = 8192
 )
 
 var (
@@ -52,6 +53,8 @@ type election struct {
 	leaseUntil time.Time
 	waiting    map[uint64]chan outcome
 	lastTicket uint64
+	// lockWatchers counts the streams that want to hear of locks.
+	lockWatchers int
 }
 
 type outcome struct {
@@ -81,6 +84,7 @@ func (e *election) build(now time.Time, stored map[string][]byte) error {
 		return err
 	}
 	e.machine, e.settled = m, false
+	m.FollowLocks(now, e.lockWatchers > 0)
 	for entry := range e.a.view.Load().Agents() {
 		e.tellPeer(now, entry)
 	}
@@ -139,6 +143,21 @@ func (e *election) request(ctx context.Context, ask func(m *leader.Machine, now 
 	case <-ctx.Done():
 		return leader.Reply{}, errNoAnswer
 	}
+}
+
+// unheard is a ticket whose reply nobody awaits. Only the loop may call it.
+func (e *election) unheard() uint64 {
+	e.lastTicket++
+	return e.lastTicket
+}
+
+func (e *election) addLockWatchers(n int) {
+	e.mailbox.post(func(now time.Time) {
+		before := e.lockWatchers > 0
+		if e.lockWatchers += n; e.machine != nil && before != (e.lockWatchers > 0) {
+			e.machine.FollowLocks(now, !before)
+		}
+	})
 }
 
 // stop hands over. The channel closes when the member may exit.
@@ -266,6 +285,9 @@ func (e *election) publish(now time.Time, state leader.State, notes []string) {
 	}
 	a.detection.stamp.Store(state.Stamp)
 	old := a.view.Load().State
+	if state.Holders == nil && e.lockWatchers > 0 {
+		state.Holders = old.Holders // A rebuilt machine has not heard yet, and watchers need the difference.
+	}
 	a.view.Update(now, func(u *view.Update) {
 		for _, note := range notes {
 			u.Note(note)

@@ -94,7 +94,7 @@ func (b backend) SafeToStop(ctx context.Context, names []string) (api.SafeToStop
 	case err != nil && reply.Message == "":
 		reply.Message = "cannot tell, because " + err.Error()
 	}
-	return api.SafeToStop{Safe: err == nil, Reason: reply.Message}, nil
+	return api.SafeToStop{Safe: err == nil, Reason: reply.Message, Locks: b.lockBodies(reply.Locks)}, nil
 }
 
 func (b backend) Drain(ctx context.Context, req api.DrainRequest) (api.Done, error) {

@@ -7,8 +7,8 @@ type EventType string
 
 // The types of event. A reader should skip those it does not know.
 const (
-	// EventSnapshot sets Members and Leader. It opens every stream, and comes
-	// again when the reader has fallen behind.
+	// EventSnapshot sets Members, Leader and Locks. It opens every stream, and
+	// comes again when the reader has fallen behind.
 	EventSnapshot EventType = "snapshot"
 	// EventMember sets Member: it appeared or restarted, or its status,
 	// address, role or tags changed.
@@ -21,6 +21,10 @@ const (
 	EventLeader EventType = "leader"
 	// EventVoter sets Message: a step in the upkeep of the voters.
 	EventVoter EventType = "voter"
+	// EventLock sets Lock: it has a new holder, or none.
+	EventLock EventType = "lock"
+	// EventUser sets User: a member sent an event to all.
+	EventUser EventType = "user"
 )
 
 // Event is one line of GET /v1/watch.
@@ -32,4 +36,9 @@ type Event struct {
 	Member  *Member   `json:"member,omitempty"`
 	Leader  *Leader   `json:"leader,omitempty"`
 	Message string    `json:"message,omitempty"`
+	// Locks lists the held locks, for a stream that includes EventLock. It is nil
+	// if the agent does not know them yet; an event for each then follows.
+	Locks []Lock     `json:"locks,omitzero"`
+	Lock  *Lock      `json:"lock,omitempty"`
+	User  *UserEvent `json:"user,omitempty"`
 }

@@ -61,6 +61,8 @@ type ReleaseRequest struct {
 	Token uint64 `json:"token"`
 	// Outcome is a few words for the lock's LastRun.
 	Outcome string `json:"outcome"`
+	// Unstarted gives the Once key back, because nothing was done under it.
+	Unstarted bool `json:"unstarted"`
 }
 
 // GrantState is where a session stands.
@@ -74,7 +76,8 @@ const (
 	GrantWaiting GrantState = "waiting"
 	// GrantSkipped means that the lock has been granted for this Once before.
 	GrantSkipped GrantState = "skipped"
-	// GrantLost means that the grant has expired or was released.
+	// GrantLost means that the grant has expired or was released. The next
+	// attempt needs a new session.
 	GrantLost GrantState = "lost"
 )
 

@@ -5,6 +5,8 @@ type SafeToStop struct {
 	// Safe is false also when the agent cannot tell. True reserves nothing.
 	Safe   bool   `json:"safe"`
 	Reason string `json:"reason"`
+	// Locks lists the locks that the members hold. They have no bearing on Safe.
+	Locks []Lock `json:"locks"`
 }
 
 // Drain is a member's reserved right to stop.

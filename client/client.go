@@ -3,7 +3,8 @@
 // A call waits for as long as its context allows. It fails with an error that
 // matches [ErrUnreachable] when the agent gave no answer, and with a
 // [*RefusedError] when the answer was no. Only root and the agent's user may
-// change the cluster; whoever can open the socket may query and set readiness.
+// change the cluster; whoever can open the socket may query, lock and set
+// readiness.
 package client
 
 import (

@@ -9,12 +9,14 @@ import (
 	"os"
 	"strings"
 	"syscall"
+
+	"github.com/muster/muster/internal/hold"
 )
 
 // ErrUnreachable matches the error of a call that got no answer: there is no
 // agent, it went away, or the context's deadline passed first. A change may
 // have been made all the same.
-var ErrUnreachable = errors.New("the agent cannot be reached")
+var ErrUnreachable = hold.ErrUnreachable
 
 // RefusedError is an agent's answer to a request that it will not carry out.
 type RefusedError struct {

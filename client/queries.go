@@ -70,7 +70,7 @@ func (c *Client) Status(ctx context.Context) (api.Status, error) {
 // given types. A reader that falls behind gets a new snapshot.
 //
 // The sequence is one stream. Unless the loop is left early, its last pair is
-// an error that says why it ended. Watch again to carry on after a restart.
+// an error that says why it ended. [Client.Follow] carries on after a restart.
 func (c *Client) Watch(ctx context.Context, types ...api.EventType) iter.Seq2[api.Event, error] {
 	q := url.Values{}
 	for _, t := range types {

@@ -25,11 +25,14 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var flags, rest []string
+	var flags, rest, literal []string
 	given := map[string]bool{}
+	if cmd.Name == "run" && !slices.Contains(args, "--") && !slices.Contains(args, "--help") && !slices.Contains(args, "-h") {
+		return nil, checkRunArguments(false, nil, nil)
+	}
 	for i := 0; i < len(args); i++ {
 		if args[i] == "--" {
-			rest = append(rest, args[i+1:]...)
+			literal = args[i+1:]
 			break
 		}
 		if !isFlag(args[i]) {
@@ -64,7 +67,12 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 		given[name] = true
 		flags = append(flags, "--"+name+"="+value)
 	}
-	if err := checkArguments(cmd, rest); err != nil {
+	if cmd.Name == "run" {
+		err = checkRunArguments(switchedOn(flags, "leader"), rest, literal)
+	} else {
+		err = checkArguments(cmd, slices.Concat(rest, literal))
+	}
+	if err != nil {
 		return nil, err
 	}
 	if cmd.Name == "agent" {
@@ -74,7 +82,17 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 		}
 		flags = append(flags, more...)
 	}
-	return slices.Concat([]string{cmd.Name}, flags, []string{"--"}, rest), nil
+	return slices.Concat([]string{cmd.Name}, flags, []string{"--"}, rest, literal), nil
+}
+
+// switchedOn reads a switch from flags that are each --NAME=VALUE.
+func switchedOn(flags []string, name string) (on bool) {
+	for _, flag := range flags {
+		if value, ok := strings.CutPrefix(flag, "--"+name+"="); ok {
+			on, _ = strconv.ParseBool(value) // checkValue has seen it.
+		}
+	}
+	return on
 }
 
 func isFlag(arg string) bool { return len(arg) > 1 && arg[0] == '-' }

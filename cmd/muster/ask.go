@@ -24,22 +24,30 @@ const (
 func clientFlags(own ...cli.Flag) []cli.Flag {
 	return append(own,
 		&cli.BoolFlag{Name: "json", Usage: "print the API's answer as JSON"},
-		&cli.StringFlag{Name: "socket", Usage: "`PATH` of the agent's socket\n(default: $MUSTER_SOCKET, then the usual places)"},
+		socketFlag(),
 	)
+}
+
+func socketFlag() cli.Flag {
+	return &cli.StringFlag{Name: "socket", Usage: "`PATH` of the agent's socket\n(default: $MUSTER_SOCKET, then the usual places)"}
 }
 
 func waitFlag() cli.Flag {
 	return &cli.DurationFlag{Name: "wait", Usage: "wait up to `TIME` for a yes, and for the agent to start"}
 }
 
+// newClient looks in the usual places if socket is empty.
+func newClient(socket string) (*client.Client, error) {
+	if socket == "" {
+		return client.New()
+	}
+	return client.New(client.Socket(socket))
+}
+
 // withAgent makes an action from a function that needs a client.
 func withAgent(action func(*cli.Context, *client.Client) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
-		var opts []client.Option
-		if c.IsSet("socket") {
-			opts = append(opts, client.Socket(c.String("socket")))
-		}
-		agent, err := client.New(opts...)
+		agent, err := newClient(c.String("socket"))
 		if err != nil {
 			return usageError{err}
 		}

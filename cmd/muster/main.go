@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/agent"
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/cmd/muster/internal/supervise"
 )
 
 const (
@@ -22,7 +23,11 @@ const (
 	exitUnreachable = 3
 )
 
-func main() { os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr)) }
+func main() {
+	if !supervise.Helper(os.Args[1:], executeWill) {
+		os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
+	}
+}
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	app := &cli.App{
@@ -30,6 +35,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		Commands: []*cli.Command{
 			agentCommand(), keygenCommand(), initCommand(), joinCommand(),
 			membersCommand(), whyCommand(), leaderCommand(), statusCommand(), watchCommand(),
+			runCommand(), locksCommand(),
 			readyCommand(), safeToStopCommand(), drainCommand(), transferCommand(),
 			policyCommand(), leaveCommand(), removeCommand(), recoverCommand(),
 			versionCommand(), helpCommand(),
@@ -47,10 +53,14 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		err = app.RunContext(ctx, append([]string{app.Name}, args...))
 	}
+	code := exitCode(err)
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		code, err = status.code, status.err
+	}
 	if err != nil && !errors.Is(err, errSaidNo) {
 		note(stderr, "%v", err)
 	}
-	return exitCode(err)
+	return code
 }
 
 // errSaidNo exits with 1 and no message, because the output has the answer.

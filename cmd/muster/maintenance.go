@@ -38,6 +38,11 @@ Examples:
 			}
 			return showVerdict(c, verdict, func(out *page, v api.SafeToStop, _ time.Time) {
 				out.line(either(v.Safe, span{green, "safe"}, span{red, "not safe"}), plain(": "+v.Reason))
+				var held []row
+				for _, l := range v.Locks {
+					held = append(held, row{plain(l.Name), plain("on " + *l.Holder)})
+				}
+				out.section("Locks that would move:", held)
 			}, verdict.Safe)
 		}),
 	}

@@ -3,12 +3,14 @@ package httpapi
 import (
 	"context"
 
+	"github.com/muster/muster/agent/internal/view"
 	"github.com/muster/muster/api"
 )
 
 // Backend is the agent, as the HTTP API sees it. An error from a change is a
 // refusal, worded for the operator.
 type Backend interface {
+	Locker
 	Members() api.Members
 	Member(ctx context.Context, name string) (api.MemberDetail, bool)
 	Leader() api.Leader
@@ -16,6 +18,9 @@ type Backend interface {
 	Status(ctx context.Context) api.Status
 	// CaughtUp is that field of Status, without a question to the leader.
 	CaughtUp() bool
+	// Hung reports that the failure detector is stuck, which a restart may cure.
+	Hung() bool
+	Counts() view.Counts
 	// Watch calls send with a snapshot and then each event, until ctx ends or
 	// send fails. A slow send holds up nobody else.
 	Watch(ctx context.Context, send func(api.Event) error) error

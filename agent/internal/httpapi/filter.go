@@ -16,7 +16,7 @@ const maxPattern = 1024
 
 var (
 	statuses   = []api.MemberStatus{api.Alive, api.Suspect, api.Failed, api.Left}
-	eventTypes = []api.EventType{api.EventSnapshot, api.EventMember, api.EventReady, api.EventForget, api.EventLeader, api.EventVoter}
+	eventTypes = []api.EventType{api.EventSnapshot, api.EventMember, api.EventReady, api.EventForget, api.EventLeader, api.EventVoter, api.EventUser, api.EventLock}
 )
 
 // filter holds the tests that a member must all pass.
@@ -68,7 +68,8 @@ func parseTest(key, value string) (func(api.Member) bool, error) {
 			return nil, fmt.Errorf("write it as key=value")
 		}
 		matches, err := anchored(pattern)
-		return func(m api.Member) bool { v, ok := m.Tags[tag]; return ok && matches(v) }, err
+		// As in Serf, a missing tag is an empty one.
+		return func(m api.Member) bool { return matches(m.Tags[tag]) }, err
 	}
 	want, err := strconv.ParseBool(value)
 	if err != nil {

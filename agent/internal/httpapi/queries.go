@@ -10,6 +10,10 @@ import (
 )
 
 func (h *handler) healthz(w http.ResponseWriter, _ *http.Request) {
+	if h.agent.Hung() {
+		refuse(w, http.StatusServiceUnavailable, "the failure detector is stuck, perhaps on a log that nobody reads; restart the agent")
+		return
+	}
 	answer(w, api.Done{Message: "the agent is running"})
 }
 
@@ -79,6 +83,10 @@ func (h *handler) watch(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodHead {
 		return
 	}
+	withLocks := len(types) == 0 || slices.Contains(types, api.EventLock)
+	if withLocks {
+		defer h.agent.FollowLocks(r.Context())()
+	}
 	// There is no write deadline: a watcher may stop reading for any time, and
 	// gets a new snapshot when it resumes.
 	rc, enc, started := http.NewResponseController(w), json.NewEncoder(w), false
@@ -86,7 +94,9 @@ func (h *handler) watch(w http.ResponseWriter, r *http.Request) {
 		if len(types) > 0 && ev.Type != api.EventSnapshot && !slices.Contains(types, ev.Type) {
 			return nil
 		}
-		started = true
+		if started = true; !withLocks {
+			ev.Locks = nil
+		}
 		if err := enc.Encode(ev); err != nil {
 			return err
 		}

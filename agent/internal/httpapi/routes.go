@@ -13,7 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/agent/internal/metrics"
 	"github.com/muster/muster/agent/internal/readiness"
+	"github.com/muster/muster/agent/internal/statuspage"
 	"github.com/muster/muster/api"
 )
 
@@ -27,27 +29,33 @@ func newHandler(b Backend, ready *readiness.Keeper, log *slog.Logger) http.Handl
 	h := &handler{agent: b, ready: ready, log: log}
 	mux := http.NewServeMux()
 	for path, route := range map[string]methods{
-		"/healthz":                {"GET": h.healthz},
-		"/readyz":                 {"GET": h.readyz},
-		"/v1/members":             {"GET": h.members},
-		"/v1/members/{name}":      {"GET": h.member},
-		"/v1/leader":              {"GET": h.leader},
-		"/v1/leader/self":         {"GET": h.leaderSelf},
-		"/v1/leader/history":      {"GET": h.leaderHistory},
-		"/v1/status":              {"GET": h.status},
-		"/v1/watch":               {"GET": h.watch},
-		"/v1/ready":               {"GET": h.readiness},
-		"/v1/ready/hold":          {"PUT": h.setHold, "DELETE": h.clearHold},
-		"/v1/ready/leases/{name}": {"PUT": h.renewLease, "DELETE": h.dropLease},
-		"/v1/safe-to-stop":        {"GET": h.safeToStop},
-		"/v1/policy":              {"GET": h.policy, "POST": h.ownerOnly(change(h.setPolicy))},
-		"/v1/init":                {"POST": h.ownerOnly(change(h.init))},
-		"/v1/join":                {"POST": h.ownerOnly(change(h.join))},
-		"/v1/drain":               {"POST": h.ownerOnly(change(h.drain))},
-		"/v1/leave":               {"POST": h.ownerOnly(change(h.leave))},
-		"/v1/remove":              {"POST": h.ownerOnly(change(b.Remove))},
-		"/v1/transfer":            {"POST": h.ownerOnly(change(b.Transfer))},
-		"/v1/recover":             {"POST": h.ownerOnly(change(b.Recover))},
+		"/{$}":                     {"GET": document(statuspage.Serve)},
+		"/metrics":                 {"GET": document(metrics.Handler(b))},
+		"/healthz":                 {"GET": h.healthz},
+		"/readyz":                  {"GET": h.readyz},
+		"/v1/members":              {"GET": h.members},
+		"/v1/members/{name}":       {"GET": h.member},
+		"/v1/leader":               {"GET": h.leader},
+		"/v1/leader/self":          {"GET": h.leaderSelf},
+		"/v1/leader/history":       {"GET": h.leaderHistory},
+		"/v1/status":               {"GET": h.status},
+		"/v1/watch":                {"GET": h.watch},
+		"/v1/ready":                {"GET": h.readiness},
+		"/v1/ready/hold":           {"PUT": h.setHold, "DELETE": h.clearHold},
+		"/v1/ready/leases/{name}":  {"PUT": h.renewLease, "DELETE": h.dropLease},
+		"/v1/locks":                {"GET": h.locks},
+		"/v1/locks/{name}/acquire": {"POST": onLock(h.acquireLock)},
+		"/v1/locks/{name}/renew":   {"POST": onLock(b.RenewLock)},
+		"/v1/locks/{name}/release": {"POST": onLock(b.ReleaseLock)},
+		"/v1/safe-to-stop":         {"GET": h.safeToStop},
+		"/v1/policy":               {"GET": h.policy, "POST": h.ownerOnly(change(h.setPolicy))},
+		"/v1/init":                 {"POST": h.ownerOnly(change(h.init))},
+		"/v1/join":                 {"POST": h.ownerOnly(change(h.join))},
+		"/v1/drain":                {"POST": h.ownerOnly(change(h.drain))},
+		"/v1/leave":                {"POST": h.ownerOnly(change(h.leave))},
+		"/v1/remove":               {"POST": h.ownerOnly(change(b.Remove))},
+		"/v1/transfer":             {"POST": h.ownerOnly(change(b.Transfer))},
+		"/v1/recover":              {"POST": h.ownerOnly(change(b.Recover))},
 	} {
 		mux.Handle(path, route)
 	}
@@ -98,6 +106,15 @@ func write[Body any](w http.ResponseWriter, status int, body Body) {
 	w.WriteHeader(status)
 	_, _ = w.Write(data)
 	_ = rc.Flush()
+}
+
+// document gives a route that is not JSON the same headers and deadline.
+func document(serve http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		setHeaders(w, "text/plain")
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
+		serve(w, r)
+	}
 }
 
 func answer[Body any](w http.ResponseWriter, body Body) { write(w, http.StatusOK, body) }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/feed"
 	"github.com/muster/muster/agent/internal/readiness"
+	"github.com/muster/muster/agent/internal/view"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 )
@@ -66,6 +67,8 @@ func (fake) Join(_ context.Context, addrs []string) (api.Done, error) {
 	return api.Done{Message: strings.Join(addrs, "+")}, nil
 }
 
+func (fake) Hung() bool                                                      { return false }
+func (fake) Counts() view.Counts                                             { return view.Counts{} }
 func (fake) CaughtUp() bool                                                  { return false }
 func (fake) Leave(context.Context) (api.Done, error)                         { return api.Done{}, errors.New("the only voter") }
 func (fake) Drain(context.Context, api.DrainRequest) (api.Done, error)       { return api.Done{}, nil }

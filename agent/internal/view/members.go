@@ -79,12 +79,22 @@ func (u *Update) tellMember(old, e *Entry) {
 	case old == nil:
 		u.emit(api.EventMember, e)
 	default:
+		u.Counts.add(old, e)
 		if old.ID != e.ID || old.Boot != e.Boot || old.Status != e.Status || old.Cause != e.Cause || old.Addr != e.Addr || !maps.Equal(old.Tags, e.Tags) {
 			u.emit(api.EventMember, e)
 		}
 		if old.ready() != e.ready() || old.Live() && e.Live() && old.Reason != e.Reason {
 			u.emit(api.EventReady, e)
 		}
+	}
+}
+
+func (c *Counts) add(old, e *Entry) {
+	switch {
+	case old.Status == detector.Alive && e.Status == detector.Suspect:
+		c.Suspicions++
+	case old.Live() && e.Status == detector.Failed:
+		c.Failures++
 	}
 }
 

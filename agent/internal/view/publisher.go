@@ -35,6 +35,8 @@ type Publisher struct {
 	// told is the leader of the last event, and toldAt when that was decided.
 	told   api.Leader
 	toldAt time.Time
+
+	readiness, knowledge spell
 }
 
 // Update is one step from a View to the next.
@@ -92,10 +94,15 @@ func (p *Publisher) publish(u *Update, change func(*Update)) {
 	} else {
 		next.byName, next.byID = last.byName, last.byID
 	}
+	var endReadiness, endKnowledge func()
+	next.SameReadiness, endReadiness = p.readiness.update(next.Self().Reason == "")
+	next.SameKnowledge, endKnowledge = p.knowledge.update(next.State.Holders != nil)
 	p.current.Store(&next)
+	endReadiness()
+	endKnowledge()
 	p.feed.Publish(func() api.Event {
 		now := p.clock.Now()
-		return api.Event{Members: next.Members(now), Leader: new(next.Leader(now))}
+		return api.Event{Members: next.Members(now), Leader: new(next.Leader(now)), Locks: next.heldLocks()}
 	}, u.events...)
 }
 
@@ -133,6 +140,7 @@ func (p *Publisher) tellLeader(u *Update) {
 	}
 	if n := len(u.Changes); n == 0 || u.Changes[n-1].Token != l.Token {
 		u.Changes = appendBounded(u.Changes, change, maxLeaderChanges)
+		u.Counts.Leaders++
 	}
 	u.logf(slog.LevelInfo, "leader", slog.String("name", *l.Leader), slog.Uint64("token", l.Token), slog.String("cause", change.Cause))
 }
@@ -141,6 +149,7 @@ func (p *Publisher) tellLeader(u *Update) {
 func (u *Update) SetState(state leader.State) {
 	old := *u.View
 	u.State = state
+	u.tellLocks(old.State.Holders)
 	sameSeat := func(a, b leader.Seat) bool { return a.ID == b.ID && a.Learner == b.Learner }
 	if old.State.Leader == state.Leader && slices.EqualFunc(old.State.Seats, state.Seats, sameSeat) {
 		return

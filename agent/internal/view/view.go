@@ -4,6 +4,7 @@ package view
 
 import (
 	"cmp"
+	"context"
 	"iter"
 	"slices"
 	"strings"
@@ -26,7 +27,14 @@ type View struct {
 	State   leader.State
 	Health  detector.Health
 	Changes []api.LeaderChange
+	// SameReadiness ends when the local member turns ready or not ready, and
+	// SameKnowledge when the holders of locks become known or unknown.
+	SameReadiness, SameKnowledge context.Context
+	Counts                       Counts
 }
+
+// Counts tallies what this agent has seen since it started.
+type Counts struct{ Leaders, Suspicions, Failures uint64 }
 
 // Entry is one member. A stock Serf agent has no ID.
 type Entry struct {

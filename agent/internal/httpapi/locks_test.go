@@ -1,0 +1,25 @@
+package httpapi
+
+import (
+	"context"
+
+	"github.com/muster/muster/api"
+)
+
+// Locks are tested on whole agents.
+
+func (fake) Locks(context.Context) (api.Locks, error) { return api.Locks{}, nil }
+
+func (fake) AcquireLock(context.Context, string, api.AcquireRequest) (api.Grant, error) {
+	return api.Grant{}, nil
+}
+
+func (fake) RenewLock(context.Context, string, api.RenewRequest) (api.Grant, error) {
+	return api.Grant{}, nil
+}
+
+func (fake) ReleaseLock(context.Context, string, api.ReleaseRequest) (api.Done, error) {
+	return api.Done{}, nil
+}
+
+func (fake) FollowLocks(context.Context) func() { return func() {} }

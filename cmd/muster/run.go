@@ -1,0 +1,270 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/cmd/muster/internal/supervise"
+	"github.com/muster/muster/internal/hold"
+)
+
+const (
+	exitLost         = 124
+	exitNeverStarted = 125
+	// restartPause keeps a command that loses its lock at once from spinning.
+	restartPause = 100 * time.Millisecond
+)
+
+// exitStatus is an exit status of run's own, with a message if err is set.
+type exitStatus struct {
+	code int
+	err  error
+}
+
+func (e exitStatus) Error() string { return fmt.Sprint(e.err) }
+
+func runCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "run",
+		Usage:     "Run a command on one host at a time",
+		ArgsUsage: "NAME -- COMMAND...",
+		Description: `It waits for the lock NAME while this member is ready, and runs the command
+with MUSTER_LOCK and MUSTER_TOKEN set. If the lock cannot be renewed, the
+command gets SIGTERM and then SIGKILL before the lock can pass to another.
+
+The exit status is the command's, or 124 if the lock was lost, or 125 if the
+command was never started.
+
+Examples:
+  muster run --restart scheduler -- ./scheduler
+  muster run --once "$(date +%F)" nightly -- ./report.sh
+  muster run --wait 0s backup -- ./backup.sh    # only if nobody else is at it
+  muster run --leader --restart -- ./announce.sh`,
+		Flags: []cli.Flag{
+			&cli.DurationFlag{Name: "ttl", Usage: "the lock outlasts its last renewal by `TIME` (default: 5s)"},
+			&cli.DurationFlag{Name: "grace", Usage: "`TIME` from SIGTERM to SIGKILL, at most half of the TTL\n(default: a fifth of the TTL; 200ms with --leader)"},
+			&cli.DurationFlag{Name: "wait", Usage: "give up if the lock is not held within `TIME` (default: never)"},
+			&cli.BoolFlag{Name: "restart", Usage: "after losing the lock, wait for it and run again"},
+			&cli.StringFlag{Name: "once", Usage: "run at most once for this name and `KEY`; exit with 0 if it has run"},
+			&cli.BoolFlag{Name: "leader", Usage: "in place of NAME: run while this member is the leader"},
+			socketFlag(),
+		},
+		Action: withAgent(runUnderLock),
+	}
+}
+
+// checkRunArguments takes what came before and after "--". Without it the
+// command's flags would be taken for run's.
+func checkRunArguments(leader bool, names, command []string) error {
+	const usage = "usage: muster run [flags] NAME -- COMMAND..."
+	switch {
+	case len(command) == 0 || command[0] == "":
+		return usagef(`no command after "--"; %s`, usage)
+	case leader && len(names) > 0:
+		return usagef("--leader takes the place of a lock's name; leave out %.80q", names[0])
+	case !leader && (len(names) == 0 || names[0] == ""):
+		return usagef("name a lock, or give --leader; %s", usage)
+	case len(names) > 1:
+		return usagef(`unexpected argument %.80q; put the command after "--"`, names[1])
+	}
+	return nil
+}
+
+// tenure is the right to run for a while: a lock, or the leader's lease.
+type tenure struct {
+	token    uint64
+	deadline time.Time
+	// keep is as hold.Lock.Keep.
+	keep    func(ctx context.Context, extend func(time.Time)) (lost bool)
+	release func(outcome string)
+	will    []byte
+}
+
+// runner is one "muster run".
+type runner struct {
+	c     *cli.Context
+	agent *client.Client
+	// name is empty with --leader.
+	name       string
+	path       string
+	args       []string
+	ttl, grace time.Duration
+	wait       *time.Duration
+	patience   time.Duration
+	signals    chan os.Signal
+	reason     string
+}
+
+func newRunner(c *cli.Context, agent *client.Client) (*runner, error) {
+	r := &runner{c: c, agent: agent, args: c.Args().Slice(), ttl: cmp.Or(c.Duration("ttl"), hold.DefaultTTL)}
+	r.grace = cmp.Or(c.Duration("grace"), leaderGrace)
+	if !c.Bool("leader") {
+		r.name, r.args, r.grace = r.args[0], r.args[1:], cmp.Or(c.Duration("grace"), r.ttl/5)
+	}
+	if c.IsSet("wait") {
+		r.wait = new(c.Duration("wait"))
+	} else if !c.Bool("restart") {
+		r.patience = queryLimit
+	}
+	switch {
+	case c.Bool("leader") && (c.IsSet("ttl") || c.IsSet("once")):
+		return nil, usagef("--ttl and --once are for a named lock; leave them out, or give a name in place of --leader")
+	case c.Bool("restart") && c.IsSet("once"):
+		return nil, usagef("--once never runs the command a second time; leave out --restart")
+	case r.name != "" && r.grace > r.ttl/2:
+		return nil, usagef("--grace %v is over half of --ttl %v, which leaves too little time to renew; give --ttl %v or more", r.grace, r.ttl, 2*r.grace)
+	}
+	var err error
+	if r.path, err = exec.LookPath(r.args[0]); err != nil {
+		return nil, exitStatus{exitNeverStarted, fmt.Errorf("cannot run %.200q: %w", r.args[0], errors.Unwrap(err))}
+	}
+	return r, nil
+}
+
+func runUnderLock(c *cli.Context, agent *client.Client) error {
+	r, err := newRunner(c, agent)
+	if err != nil {
+		return err
+	}
+	r.signals = make(chan os.Signal, 16)
+	// A signal that nohup or a shell has had ignored stays so for the command.
+	signal.Notify(r.signals, slices.DeleteFunc(slices.Clone(supervise.Forwarded), signal.Ignored)...)
+	defer signal.Stop(r.signals)
+	for code := exitNeverStarted; ; time.Sleep(restartPause) {
+		t, err := r.await()
+		switch {
+		case errors.Is(err, hold.ErrSkipped):
+			r.tell(fmt.Sprintf("skipped: %s has already run for %s", r.name, c.String("once")))
+			return nil
+		case exitCode(err) == exitUsage:
+			return err
+		case err != nil:
+			return exitStatus{code, fmt.Errorf("not running %s: %w", r.args[0], err)}
+		}
+		result, err := r.run(t)
+		switch {
+		case err != nil && result.Ended == nil:
+			return exitStatus{code, fmt.Errorf("cannot run the command: %w", err)}
+		case result.Ended == nil:
+			return exitStatus{code: result.Status}
+		case err == nil:
+			code = exitLost
+		}
+		if !c.Bool("restart") || result.Interrupted {
+			return exitStatus{code, r.loss(result.Ended)}
+		}
+		note(c.App.ErrWriter, "%v; waiting to run it again", r.loss(result.Ended))
+		r.patience, r.reason = 0, ""
+	}
+}
+
+func (r *runner) loss(cause error) error {
+	switch {
+	case !errors.Is(cause, supervise.ErrDeadline) && !errors.Is(cause, supervise.ErrRevoked):
+		return fmt.Errorf("ended the command, because %w", cause)
+	case r.name == "":
+		return errors.New("ended the command, because this member's lease as leader was not renewed")
+	case errors.Is(cause, supervise.ErrRevoked):
+		return fmt.Errorf("ended the command, because the lock %s was lost", r.name)
+	}
+	return fmt.Errorf("ended the command, because the lock %s was not renewed in time", r.name)
+}
+
+// tell is for a person. Under cron any output would become mail.
+func (r *runner) tell(news string) {
+	if f, ok := r.c.App.ErrWriter.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		note(f, "%s", news)
+	}
+}
+
+func (r *runner) waiting(reason string) {
+	if reason != r.reason {
+		r.reason = reason
+		r.tell("waiting: " + reason)
+	}
+}
+
+// await waits for the right to run, or for a signal that asks for an exit.
+func (r *runner) await() (tenure, error) {
+	ctx, cancel := context.WithCancelCause(r.c.Context)
+	var listener sync.WaitGroup
+	listener.Go(func() {
+		for ctx.Err() == nil {
+			select {
+			case sig := <-r.signals:
+				if slices.Contains([]os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}, sig) {
+					cancel(fmt.Errorf("%w (%v)", errSignalled, sig))
+				}
+			case <-ctx.Done():
+			}
+		}
+	})
+	acquire := r.awaitLock
+	if r.name == "" {
+		acquire = r.awaitLease
+	}
+	t, err := acquire(ctx)
+	cancel(nil)
+	listener.Wait()
+	if cause := context.Cause(ctx); errors.Is(cause, errSignalled) {
+		if err == nil {
+			t.release(hold.NeverStarted)
+		}
+		return tenure{}, cause
+	}
+	return t, err
+}
+
+var errSignalled = errors.New("a signal ended the wait")
+
+// run runs the command once, and gives up t.
+func (r *runner) run(t tenure) (supervise.Result, error) {
+	ctx, stop := context.WithCancel(r.c.Context)
+	extended, revoked := make(chan time.Time), make(chan struct{})
+	var keeper sync.WaitGroup
+	keeper.Go(func() {
+		if t.keep(ctx, func(deadline time.Time) {
+			select {
+			case extended <- deadline:
+			case <-ctx.Done():
+			}
+		}) {
+			close(revoked)
+		}
+	})
+	env := slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "MUSTER_LOCK=") || strings.HasPrefix(v, "MUSTER_TOKEN=")
+	})
+	result, err := supervise.Run(supervise.Job{
+		Path: r.path, Args: r.args, Env: append(env, "MUSTER_LOCK="+r.name, "MUSTER_TOKEN="+strconv.FormatUint(t.token, 10)),
+		Deadline: t.deadline, Extended: extended, Revoked: revoked, Grace: r.grace, Signals: r.signals, Will: t.will,
+	})
+	stop()
+	keeper.Wait()
+	switch {
+	case result.Survivors:
+		note(r.c.App.ErrWriter, "a process of the command outlived SIGKILL, so it may run beside the next holder; it is another user's, or stuck in the kernel")
+	case err != nil:
+		t.release(hold.NeverStarted)
+	case result.Ended != nil:
+		t.release("lost")
+	default:
+		t.release(fmt.Sprint("exit ", result.Status))
+	}
+	return result, err
+}

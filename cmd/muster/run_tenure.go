@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/cmd/muster/internal/supervise"
+	"github.com/muster/muster/internal/hold"
+)
+
+const (
+	// leaderGrace leaves half of the default lease for renewals to be late in.
+	leaderGrace = 200 * time.Millisecond
+	// startUp is the least time that a command gets before its SIGTERM is due.
+	startUp = 150 * time.Millisecond
+)
+
+// will is what the watcher needs to release the lock of a run that was killed.
+type will struct {
+	Socket string
+	Claim  hold.Claim
+}
+
+func executeWill(text []byte) {
+	var w will
+	if json.Unmarshal(text, &w) != nil {
+		return // There is none with --leader.
+	}
+	if agent, err := newClient(w.Socket); err == nil {
+		defer agent.Close()
+		_ = w.Claim.Release(agent, "killed") // Failing that, it expires.
+	}
+}
+
+func (r *runner) least() time.Duration { return r.grace + supervise.Margin + startUp }
+
+func (r *runner) awaitLock(ctx context.Context) (tenure, error) {
+	lock, err := hold.Acquire(ctx, hold.Request{
+		Agent: r.agent, Now: supervise.Now, Name: r.name, TTL: r.c.Duration("ttl"), Once: r.c.String("once"),
+		Wait: r.wait, Patience: r.patience, Least: r.least(), Waiting: r.waiting,
+	})
+	if err != nil {
+		return tenure{}, err
+	}
+	t := tenure{token: lock.Token, deadline: lock.Deadline, keep: lock.Keep, release: func(outcome string) {
+		if err := lock.Release(r.agent, outcome); err != nil && outcome != "lost" {
+			note(r.c.App.ErrWriter, "cannot release the lock, so it will expire: %v", err)
+		}
+	}}
+	t.will, err = json.Marshal(will{r.c.String("socket"), lock.Claim})
+	return t, err
+}
+
+// lease asks whether this member leads, and until when.
+func (r *runner) lease(ctx context.Context) (api.Leader, time.Time, error) {
+	sent := supervise.Now()
+	l, err := ask(ctx, queryLimit, r.agent.Leader)
+	return l, sent.Add(time.Duration(l.ValidForMS) * time.Millisecond), err
+}
+
+// awaitLease waits until this member leads, with enough of its lease to go.
+func (r *runner) awaitLease(ctx context.Context) (tenure, error) {
+	began, patience := supervise.Now(), r.patience
+	for roomy := began; ; {
+		l, deadline, err := r.lease(ctx)
+		now, reason := supervise.Now(), "this member does not lead"
+		switch {
+		case err != nil && (!errors.Is(err, client.ErrUnreachable) || patience > 0 && now.Sub(began) >= patience):
+			return tenure{}, err
+		case err != nil:
+			reason, roomy = err.Error(), now
+		case !l.Self:
+			patience, roomy = 0, now
+		case deadline.Sub(now) > r.least():
+			return tenure{token: l.Token, deadline: deadline, keep: r.keepLease(l.Token), release: func(string) {}}, nil
+		case now.Sub(roomy) > queryLimit:
+			return tenure{}, usagef("the leader's lease is too short for --grace %v; lower that, or raise the agents' --lease", r.grace)
+		}
+		limit := time.Minute
+		if r.wait != nil {
+			if limit = min(limit, *r.wait-now.Sub(began)); limit <= 0 {
+				return tenure{}, fmt.Errorf("gave up after %v: %s", *r.wait, reason)
+			}
+		}
+		r.waiting(reason)
+		if err != nil || l.Self {
+			time.Sleep(pollEvery)
+		} else {
+			r.awaitElection(ctx, limit)
+			roomy = supervise.Now()
+		}
+	}
+}
+
+// awaitElection returns when the agent says that it leads, or goes away.
+func (r *runner) awaitElection(ctx context.Context, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for ev, err := range r.agent.Watch(ctx, api.EventLeader) {
+		if err == nil && ev.Leader != nil && ev.Leader.Self {
+			return
+		}
+	}
+}
+
+// keepLease polls, since renewals of the lease are not events.
+func (r *runner) keepLease(token uint64) func(context.Context, func(time.Time)) bool {
+	return func(ctx context.Context, extend func(time.Time)) bool {
+		for ; ctx.Err() == nil; time.Sleep(pollEvery) {
+			if l, deadline, err := r.lease(ctx); err == nil {
+				if !l.Self || l.Token != token {
+					return true
+				}
+				extend(deadline)
+			}
+		}
+		return false
+	}
+}

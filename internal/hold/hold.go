@@ -1,0 +1,231 @@
+// Package hold is a program's side of a lock: it waits for the lock, renews it
+// and works out until when it is safe to act. Client.Lead and "muster run" share it.
+package hold
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/muster/muster/api"
+)
+
+const (
+	// DefaultTTL outlasts a failover or a quick restart of the local agent.
+	DefaultTTL = 5 * time.Second
+	// renewals is how many fit in a TTL, so an outage may take four fifths of one.
+	renewals = 5
+	// retryPause follows a call that failed.
+	retryPause = 50 * time.Millisecond
+	// maxWait is the longest that one request waits, and answerPatience how
+	// much longer the agent may take to say so.
+	maxWait        = 20 * time.Second
+	answerPatience = 3 * time.Second
+)
+
+var (
+	// ErrUnreachable is client.ErrUnreachable, which cannot be imported here.
+	ErrUnreachable = errors.New("the agent cannot be reached")
+	// ErrSkipped means that the lock has been granted for the once-key before.
+	ErrSkipped = errors.New("already run")
+
+	errExpired = errors.New(`the lock was granted, but could not be renewed; see "muster status"`)
+)
+
+// Agent is the part of a client.Client that locks need.
+type Agent interface {
+	AcquireLock(ctx context.Context, name string, req api.AcquireRequest) (api.Grant, error)
+	RenewLock(ctx context.Context, name string, req api.RenewRequest) (api.Grant, error)
+	ReleaseLock(ctx context.Context, name string, req api.ReleaseRequest) (api.Done, error)
+}
+
+// Request says which lock to wait for.
+type Request struct {
+	Agent Agent
+	// Now reads a clock that counts suspend.
+	Now  func() time.Time
+	Name string
+	TTL  time.Duration
+	Once string
+	// Wait limits the wait. Nil is for ever.
+	Wait *time.Duration
+	// Patience is how long the agent has to answer for the first time. After
+	// that, or if it is zero, Acquire outlasts the agent's absence.
+	Patience time.Duration
+	// Least is how long a lock must still be valid to be worth returning.
+	Least time.Duration
+	// Waiting, if set, is told why the lock is not held yet.
+	Waiting func(reason string)
+}
+
+// Claim is all that it takes to release a lock.
+type Claim struct {
+	Name, Session string
+	Token         uint64
+}
+
+// Lock is a lock that was granted.
+type Lock struct {
+	Claim
+	// Deadline is from the first renewal. Keep reports the later ones.
+	Deadline time.Time
+	req      Request
+	renewed  time.Time
+}
+
+// ttl paces the renewals. The agent's own default is never shorter.
+func (l *Lock) ttl() time.Duration { return cmp.Or(l.req.TTL, DefaultTTL) }
+
+// Acquire waits for a lock. If it fails, it has left the queue.
+func Acquire(ctx context.Context, req Request) (*Lock, error) {
+	for began := req.Now(); ; {
+		l := &Lock{Claim: Claim{Name: req.Name, Session: rand.Text()}, req: req}
+		err := l.queue(ctx, began)
+		if err == nil {
+			if l.confirm(ctx) {
+				return l, nil
+			}
+			err = cmp.Or(ctx.Err(), errExpired)
+		}
+		if !errors.Is(err, ErrSkipped) {
+			_ = l.Release(req.Agent, NeverStarted) // Failing that, the claim expires.
+		}
+		// An expired grant may have used up the once-key, which must not pass for a run.
+		if !errors.Is(err, errExpired) || req.Once != "" || req.Wait != nil && req.Now().Sub(began) >= *req.Wait {
+			return nil, err
+		}
+		req.Patience = 0
+	}
+}
+
+// NeverStarted is the outcome of a holder that did nothing with its lock.
+const NeverStarted = "never started"
+
+// queue asks until the lock is granted. The first request does not wait, so
+// that there is a reason to show.
+func (l *Lock) queue(ctx context.Context, began time.Time) error {
+	r := &l.req
+	for wait := time.Duration(0); ; {
+		asked := r.Now()
+		grant, err := within(ctx, wait+answerPatience, func(ctx context.Context) (api.Grant, error) {
+			return r.Agent.AcquireLock(ctx, l.Name, api.AcquireRequest{Session: l.Session, TTLMS: ceilMS(r.TTL), WaitMS: ceilMS(wait), Once: r.Once})
+		})
+		waited := r.Now().Sub(began)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err == nil:
+			r.Patience = 0
+		case !errors.Is(err, ErrUnreachable), r.Patience > 0 && waited >= r.Patience:
+			return err
+		default:
+			grant.Reason = err.Error()
+		}
+		early := err != nil || r.Now().Sub(asked) < min(wait, retryPause)
+		switch wait = maxWait; {
+		case grant.State == api.GrantHeld:
+			l.Token = grant.Token
+			return nil
+		case grant.State == api.GrantLost:
+			return errExpired
+		case grant.State == api.GrantSkipped:
+			return ErrSkipped
+		case r.Wait != nil && waited >= *r.Wait:
+			return fmt.Errorf("gave up after %v: %s", *r.Wait, grant.Reason)
+		case r.Wait != nil:
+			wait = min(wait, *r.Wait-waited)
+		}
+		if err != nil {
+			wait = 0 // An agent that is back is to be noticed within Patience.
+		}
+		if early {
+			pause(ctx, retryPause)
+		}
+		if r.Waiting != nil {
+			r.Waiting(grant.Reason)
+		}
+	}
+}
+
+// confirm gets the first deadline. A grant brings none, as it may have been on
+// its way for any time.
+func (l *Lock) confirm(ctx context.Context) bool {
+	for began := l.req.Now(); ctx.Err() == nil && l.req.Now().Sub(began) < l.ttl(); pause(ctx, retryPause) {
+		switch state, deadline := l.renew(ctx); {
+		case state == api.GrantLost:
+			return false
+		case state == api.GrantHeld && deadline.Sub(l.req.Now()) > l.req.Least:
+			l.Deadline = deadline
+			return true
+		}
+	}
+	return false
+}
+
+// renew returns no state if there was no answer. The deadline counts from
+// before the request left, so no delay after that can stretch it.
+func (l *Lock) renew(ctx context.Context) (api.GrantState, time.Time) {
+	sent := l.req.Now()
+	grant, err := within(ctx, l.ttl()/2, func(ctx context.Context) (api.Grant, error) {
+		return l.req.Agent.RenewLock(ctx, l.Name, api.RenewRequest{Session: l.Session, Token: l.Token})
+	})
+	if err != nil {
+		return "", time.Time{}
+	}
+	if grant.State == api.GrantHeld {
+		l.renewed = sent
+	}
+	return grant.State, sent.Add(time.Duration(grant.ValidForMS) * time.Millisecond)
+}
+
+// Keep renews the lock and calls extend with each new deadline. It returns when
+// ctx ends, or with true when the lock is known to be lost. Silence is not
+// that: the caller must watch the deadline.
+func (l *Lock) Keep(ctx context.Context, extend func(deadline time.Time)) (lost bool) {
+	for pause(ctx, max(retryPause, l.ttl()/renewals-l.req.Now().Sub(l.renewed))) {
+		switch state, deadline := l.renew(ctx); state {
+		case api.GrantHeld:
+			extend(deadline)
+		case api.GrantLost:
+			return true
+		}
+	}
+	return false
+}
+
+// Release passes the lock on. The work that it covered must have ended.
+func (c Claim) Release(agent Agent, outcome string) error {
+	patience := answerPatience
+	if c.Token == 0 {
+		patience = time.Second
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	for {
+		_, err := agent.ReleaseLock(ctx, c.Name, api.ReleaseRequest{Session: c.Session, Token: c.Token, Outcome: outcome, Unstarted: outcome == NeverStarted})
+		// A place in the queue is not worth waiting for an agent to come back.
+		if !errors.Is(err, ErrUnreachable) || c.Token == 0 || !pause(ctx, retryPause) {
+			return err
+		}
+	}
+}
+
+func within(ctx context.Context, limit time.Duration, call func(context.Context) (api.Grant, error)) (api.Grant, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return call(ctx)
+}
+
+// pause reports whether ctx let it finish.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+func ceilMS(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }
