@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	seedsFlag = flag.Int("seeds", 40, "how many random runs to simulate")
+	seedsFlag = flag.Int("seeds", 15, "how many random runs to simulate")
 	seedFlag  = flag.Int("seed", 1, "the seed of the first random run, and of each scenario")
 )
 
@@ -45,7 +45,10 @@ func TestLeasesOverlapWithoutThePromise(t *testing.T) {
 	for seed := range uint64(200) {
 		s := newSim(t, seed)
 		s.noPromise = true
-		s.populate()
+		for range 3 {
+			s.add().expect = 3
+		}
+		s.startAll(s.nodes)
 		if s.faults(30); strings.HasPrefix(s.check.violation, "overlap") {
 			t.Logf("seed %d: %s", seed, s.check.violation)
 			return

@@ -306,6 +306,20 @@ func TestRecoverKeepsTheBestLog(t *testing.T) {
 	s.require(best.leads() && best.state.Policy.ReplaceAfter == time.Hour, "state is %+v", best.state)
 }
 
+func TestRecoverSeesAChangeThatTheDeadLeaderNeverAnnounced(t *testing.T) {
+	s := cluster(t, 3, 3)
+	l, f := s.leader(), s.followers()
+	s.drop = func(from, _ *node, body []byte) bool { return from == l && raftIn(body) == nil }
+	s.ask(f[0], on(OpLeave))
+	s.await(sec, "two voters", func() bool { return !f[1].m.log.IsVoter(f[0].ID) })
+	l.crash()
+	s.await(2*sec, "the true reason", func() bool { return f[0].problem("no-quorum") != "" })
+	r := on(OpRecover, l)
+	r.Confirm = true
+	s.must(f[0], r)
+	s.awaitLeader()
+}
+
 func TestRecoverWithNoVoterLeft(t *testing.T) {
 	s := cluster(t, 4, 3)
 	voters, last := s.voters(), s.spares()[0]

@@ -62,10 +62,12 @@ func Next(v View) Step {
 	if chosen.why == "" {
 		wanted = v.standby()
 	}
-	for _, l := range v.with(Learner).without(wanted...) {
+	if extra := v.with(Learner).without(wanted...); len(extra) > 0 {
+		l := extra[0]
 		return Step{Kind: Withdraw, Out: []uint64{l.ID}, Why: fmt.Sprintf("%s is no longer a learner: %s", l.Name, unwanted(l))}
 	}
-	for _, m := range wanted.where(func(m Member) bool { return m.Role == None }) {
+	if unseated := wanted.where(func(m Member) bool { return m.Role == None }); len(unseated) > 0 {
+		m := unseated[0]
 		step := Step{Kind: Seat, In: []uint64{m.ID}, Why: m.Name + " becomes a learner " + chosen.why}
 		if chosen.why == "" {
 			step.Why += "to keep a second copy of the log"
@@ -176,7 +178,8 @@ func (g goal) refusal(voters group) string {
 
 func (g goal) step(v View) Step {
 	unproven := g.in.where(func(m Member) bool { return !m.Proven || !m.Healthy() })
-	for _, m := range unproven.where(func(m Member) bool { return m.Stuck }) {
+	if stuck := unproven.where(func(m Member) bool { return m.Stuck }); len(stuck) > 0 {
+		m := stuck[0]
 		return Step{Kind: GiveUp, Out: []uint64{m.ID}, Why: m.Name + " is no longer a learner: it did not catch up"}
 	}
 	if len(unproven) > 0 {
