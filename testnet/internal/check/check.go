@@ -17,6 +17,7 @@ type Violation struct {
 // The checkers.
 const (
 	Overlap      = "lease-overlap"
+	LockOverlap  = "lock-overlap"
 	FallingToken = "falling-token"
 	FalseFailure = "false-failure"
 	LostWrite    = "lost-write"
