@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/leader/internal/ledger"
+	"github.com/muster/muster/leader/internal/replica"
 	"github.com/muster/muster/leader/internal/upkeep"
 	"github.com/muster/muster/leader/internal/wire"
 )
@@ -42,19 +43,21 @@ func TestRunReplaysFromItsSeed(t *testing.T) {
 }
 
 func TestLeasesOverlapWithoutThePromise(t *testing.T) {
-	for seed := range uint64(200) {
-		s := newSim(t, seed)
-		s.noPromise = true
-		for range 3 {
-			s.add().expect = 3
+	for _, off := range []bool{false, true} {
+		s := cluster(t, 3, 3)
+		s.noPromise = off
+		for _, n := range s.nodes {
+			n.m.noPromise = off
 		}
-		s.startAll(s.nodes)
-		if s.faults(30); strings.HasPrefix(s.check.violation, "overlap") {
-			t.Logf("seed %d: %s", seed, s.check.violation)
-			return
+		// One follower stops hearing the leader, and asks the other for its vote.
+		deaf := s.followers()[0]
+		s.drop = func(_, _ *node, body []byte) bool {
+			msg := raftIn(body)
+			return msg.GetTo() == deaf.ID && replica.FromLeader(msg)
 		}
+		overlap := s.until(3*sec, func() bool { return strings.HasPrefix(s.check.violation, "overlap") })
+		s.require(overlap == off, "with the promise off=%v, the checker says %q", off, s.check.violation)
 	}
-	t.Fatal("the checker saw no overlap with the promise switched off")
 }
 
 func TestCheckerSeesFallingAndRepeatedTokens(t *testing.T) {

@@ -77,7 +77,6 @@ func (n *node) load() {
 	if err != nil {
 		n.s.fatalf("%v cannot start: %v", n, err)
 	}
-	m.noPromise = n.s.noPromise
 	n.m, n.view, n.lastMet = m, map[uint64]Peer{}, map[uint64]time.Duration{}
 	n.tell(n.Peer)
 	n.later(250*ms, func() { n.input(func(m *Machine, now time.Time) { m.SetSettled(now, true) }) })
