@@ -1,0 +1,170 @@
+// Package resolver lets one gRPC connection follow the leader of a muster
+// cluster, at muster:///leader, or the holder of a lock, at muster:///lock/NAME.
+//
+// Agents push each change, and the resolver listens to up to three at once, so
+// one that is cut off or frozen does not mislead it. While nobody leads, calls
+// fail with codes.Unavailable and the reason, or wait if they were made with
+// grpc.WaitForReady. While no agent answers, calls go to the last known address.
+//
+// The resolver only routes. A call can still reach a server that has just lost
+// its place, so a server that must be the only one checks its own lease or token.
+package resolver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	grpcresolver "google.golang.org/grpc/resolver"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
+)
+
+// defaultHTTPPort is that of an agent's --http.
+const defaultHTTPPort = "7947"
+
+// Builder is given to grpc.WithResolvers. It is safe for concurrent use, and
+// may serve many connections to one cluster.
+type Builder struct {
+	port    int
+	portTag string
+	token   string
+	local   *client.Client
+
+	mu        sync.Mutex
+	endpoints []string
+	overrides map[string]string
+	changed   chan struct{} // Closed and replaced by each change.
+}
+
+// Option configures a Builder.
+type Option func(*Builder)
+
+// Port is the port on which every member serves gRPC.
+func Port(port int) Option { return func(b *Builder) { b.port = port } }
+
+// PortTag takes each member's gRPC port from its tag with this key. A member
+// without the tag uses Port.
+func PortTag(key string) Option { return func(b *Builder) { b.portTag = key } }
+
+// Token is the content of the agents' --http-token-file. Beyond loopback, the
+// resolver can use an agent's read-only API only with it.
+func Token(token string) Option {
+	return func(b *Builder) { b.token = strings.TrimSpace(strings.TrimPrefix(token, "\ufeff")) }
+}
+
+// Client names the local agent. The default is that of client.New, unless there
+// are endpoints. The resolver does not close c.
+func Client(c *client.Client) Option { return func(b *Builder) { b.local = c } }
+
+// New returns a Builder. Mistakes in its settings fail each call, with the cause.
+func New(opts ...Option) *Builder {
+	b := &Builder{overrides: map[string]string{}, changed: make(chan struct{})}
+	for _, opt := range opts {
+		opt(b)
+	}
+	return b
+}
+
+// AddEndpoint names an agent's read-only API, as host:port, for a program on a
+// host with no agent. The port is 7947 if left out. The resolver learns the
+// other agents from any that answers. It dials them with the connection's own
+// dialer, if that has one.
+func (b *Builder) AddEndpoint(addr string) {
+	addr = strings.TrimSpace(addr)
+	if _, _, err := net.SplitHostPort(addr); err != nil {
+		addr = net.JoinHostPort(strings.Trim(addr, "[]"), defaultHTTPPort)
+	}
+	b.change(func() {
+		if !slices.Contains(b.endpoints, addr) {
+			b.endpoints = append(b.endpoints, addr)
+		}
+	})
+}
+
+// AddOverride sends the calls for a member to addr, as host:port, instead of
+// its own address. It applies to open connections too.
+func (b *Builder) AddOverride(member, addr string) {
+	b.change(func() { b.overrides[member] = addr })
+}
+
+func (b *Builder) change(edit func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	edit()
+	close(b.changed)
+	b.changed = make(chan struct{})
+}
+
+// settings returns the endpoints, and a channel that closes at the next change.
+func (b *Builder) settings() (endpoints []string, changed <-chan struct{}) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clip(b.endpoints), b.changed
+}
+
+// address is where m serves gRPC.
+func (b *Builder) address(m api.Member) (string, error) {
+	b.mu.Lock()
+	override, overridden := b.overrides[m.Name]
+	b.mu.Unlock()
+	if overridden {
+		return override, nil
+	}
+	host, _, err := net.SplitHostPort(m.Addr)
+	if err != nil {
+		return "", fmt.Errorf("the address of %q is not known yet", m.Name)
+	}
+	switch port, tagged := m.Tags[b.portTag]; {
+	case tagged:
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+			return "", fmt.Errorf("the tag %q of %q is %.40q; set it to a port from 1 to 65535", b.portTag, m.Name, port)
+		}
+		return net.JoinHostPort(host, port), nil
+	case b.port != 0:
+		return net.JoinHostPort(host, strconv.Itoa(b.port)), nil
+	case b.portTag != "":
+		return "", fmt.Errorf("%q has no tag %q; start its agent with --tag %s=PORT, or use resolver.Port", m.Name, b.portTag, b.portTag)
+	}
+	return "", fmt.Errorf("the gRPC port of %q is not known; use resolver.Port, resolver.PortTag or AddOverride", m.Name)
+}
+
+// Scheme is for gRPC, and returns "muster".
+func (*Builder) Scheme() string { return "muster" }
+
+// Build is for gRPC, which calls it when a connection is first used.
+func (b *Builder) Build(target grpcresolver.Target, cc grpcresolver.ClientConn, opts grpcresolver.BuildOptions) (grpcresolver.Resolver, error) {
+	lock, isLock := strings.CutPrefix(target.Endpoint(), "lock/")
+	switch {
+	case target.URL.Host != "", isLock && lock == "", !isLock && lock != "leader":
+		return nil, fmt.Errorf("muster: bad target %q; write muster:///leader or muster:///lock/NAME", target.URL.String())
+	case b.port < 0 || b.port > 65535:
+		return nil, errors.New("muster: resolver.Port takes a port from 1 to 65535")
+	case !isLock:
+		lock = ""
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	f := newFollower(b, lock, cc, opts.Dialer)
+	r := &running{cancel: cancel}
+	r.done.Go(func() { f.run(ctx) })
+	return r, nil
+}
+
+type running struct {
+	cancel context.CancelFunc
+	done   sync.WaitGroup
+}
+
+// ResolveNow has nothing to ask for: agents push their changes.
+func (*running) ResolveNow(grpcresolver.ResolveNowOptions) {}
+
+func (r *running) Close() {
+	r.cancel()
+	r.done.Wait()
+}
