@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/muster/muster/agent/internal/view"
 	"github.com/muster/muster/detector"
 	"github.com/muster/muster/gossip"
@@ -28,8 +30,11 @@ type detection struct {
 	began         atomic.Bool
 	guestsChanged atomic.Bool
 	stamp         atomic.Uint64
+	busySince     atomic.Int64 // By the host clock, in nanoseconds. Zero while the loop waits.
 	wantHold      atomic.Pointer[hold]
 	stopped       chan struct{}
+	tagging       tagging
+	warnBusy      rate.Sometimes
 
 	// The loop owns the rest.
 	detector   *detector.Detector
@@ -43,6 +48,7 @@ type hold struct{ reason, message string }
 func newDetection(a *agent) *detection {
 	return &detection{
 		a: a, mailbox: newMailbox(a.host.Clock), stopped: make(chan struct{}),
+		tagging: newTagging(a.settings.Tags), warnBusy: rate.Sometimes{Interval: time.Minute},
 		links: map[uint64]func(){}, inquirers: map[uint64][]chan []uint64{},
 	}
 }
@@ -90,6 +96,9 @@ func (d *detection) stop(cause detector.Cause) <-chan struct{} {
 		return unheard
 	}
 	d.mailbox.post(func(now time.Time) { d.detector.Stop(now, cause) })
+	if cause == detector.Departed {
+		d.a.gossip.Leave()
+	}
 	return d.stopped
 }
 
@@ -106,6 +115,7 @@ func (d *detection) run(ctx context.Context) error {
 	d.begin()
 	markStopped := sync.OnceFunc(func() { close(d.stopped) })
 	for {
+		d.busySince.Store(d.a.host.Clock.Now().UnixNano())
 		now := d.mailbox.deliver()
 		h := d.wantHold.Load()
 		d.detector.Hold(now, h.reason, h.message)
@@ -114,10 +124,19 @@ func (d *detection) run(ctx context.Context) error {
 		if d.detector.Done() {
 			markStopped()
 		}
+		d.busySince.Store(0)
 		if !d.mailbox.wait(ctx, d.detector.Deadline()) {
 			return nil
 		}
 	}
+}
+
+// hung reports whether one round of the loop has lasted far longer than any should.
+func (d *detection) hung() bool {
+	const tooLong = 5 * time.Second
+	now := d.a.host.Clock.Now()
+	since := d.busySince.Load()
+	return since != 0 && now.Sub(time.Unix(0, since)) > tooLong
 }
 
 func (d *detection) begin() {

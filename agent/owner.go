@@ -52,14 +52,25 @@ func (o owner) Known() []gossip.Known {
 
 func (o owner) Holder(name string) (gossip.Known, bool) {
 	e := o.view.Load().Named(name)
-	if e == nil || e.ID == 0 {
+	if e == nil {
 		return gossip.Known{}, false
 	}
 	return known(e), true
 }
 
+func (o owner) Hear(m gossip.Message) { o.hear(m) }
+
+func (o owner) ForgetAfter() time.Duration { return o.view.Load().State.Policy.ForgetAfter }
+
+func (o owner) Stored(name string) []byte { return o.storage.gossipRecords[name] }
+
+// Store is the one method that may block.
+func (o owner) Store(name string, record []byte) error {
+	return o.storage.save(map[string][]byte{gossipPrefix + name: record})
+}
+
 func known(e *view.Entry) gossip.Known {
-	return gossip.Known{Peer: peerOf(e), Name: e.Name, Live: e.Live()}
+	return gossip.Known{Peer: peerOf(e), Name: e.Name, Live: e.Live(), Departed: e.Cause == detector.Departed}
 }
 
 func peerOf(e *view.Entry) gossip.Peer { return gossip.Peer{ID: e.ID, Boot: e.Boot, Addr: e.Addr} }

@@ -66,6 +66,9 @@ func (a *agent) leaveOnStop(ctx context.Context) detector.Cause {
 }
 
 func (b backend) Remove(ctx context.Context, req api.RemoveRequest) (api.Done, error) {
+	if e := b.view.Load().Named(req.Name); e != nil && e.ID == 0 {
+		return b.removeGuest(ctx, e)
+	}
 	done, err := b.change(ctx, asking(leader.Request{Op: leader.OpRemove, Names: []string{req.Name}}))
 	if err != nil {
 		return done, err

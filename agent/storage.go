@@ -19,6 +19,7 @@ const (
 	identityKey  = "identity"
 	rosterKey    = "roster"
 	leaderPrefix = "leader/"
+	gossipPrefix = "gossip/"
 )
 
 // slowWrite is when a write that has not returned becomes a problem.
@@ -37,6 +38,8 @@ type storage struct {
 	dir      string
 	identity identity
 	claimed  atomic.Bool
+	// gossipRecords is what package gossip had stored when the agent started.
+	gossipRecords map[string][]byte
 
 	// turn lets one write through at a time. It is no mutex, because waiting on
 	// one would stop a simulation's clock.
@@ -47,7 +50,7 @@ type storage struct {
 }
 
 func newStorage(s settings, disk host.Disk, stored map[string][]byte) (*storage, error) {
-	st := &storage{disk: disk, dir: s.DataDir, turn: make(chan struct{}, 1)}
+	st := &storage{disk: disk, dir: s.DataDir, gossipRecords: keysUnder(gossipPrefix, stored), turn: make(chan struct{}, 1)}
 	id := &st.identity
 	if len(stored) > 0 {
 		if err := json.Unmarshal(stored[identityKey], id); err != nil || id.ID == 0 {
@@ -122,10 +125,12 @@ func (st *storage) saveLeader(changes map[string][]byte) error {
 	return st.save(prefixed)
 }
 
-func leaderKeys(stored map[string][]byte) map[string][]byte {
+func leaderKeys(stored map[string][]byte) map[string][]byte { return keysUnder(leaderPrefix, stored) }
+
+func keysUnder(prefix string, stored map[string][]byte) map[string][]byte {
 	own := map[string][]byte{}
 	for key, value := range stored {
-		if key, ok := strings.CutPrefix(key, leaderPrefix); ok {
+		if key, ok := strings.CutPrefix(key, prefix); ok {
 			own[key] = value
 		}
 	}

@@ -5,6 +5,7 @@ package detector
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"time"
 
@@ -96,6 +97,15 @@ func (d *Detector) Hold(now time.Time, reason, message string) {
 	d.advance(now)
 	d.hold.reason, d.hold.message = reason, message
 	d.updateReadiness()
+}
+
+// SetTags replaces the local member's tags. The map must not change afterwards.
+func (d *Detector) SetTags(now time.Time, tags map[string]string) {
+	d.advance(now)
+	if p := d.self.Profile; !maps.Equal(p.Tags, tags) {
+		p.Tags = tags
+		d.publish(p)
+	}
 }
 
 // SetStamp sets the value that beats carry for the caller. See Effects.Stale.

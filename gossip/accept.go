@@ -1,12 +1,10 @@
 package gossip
 
 import (
-	"container/list"
 	"context"
 	"errors"
 	"io"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,9 +15,7 @@ import (
 const (
 	// greetTimeout is how long a new connection has to say who it is.
 	greetTimeout = 5 * time.Second
-	// maxStrangers bounds the connections that have not proved the key.
-	maxStrangers = 1024
-	// maxStreams bounds those that have: a few for each member.
+	// maxStreams bounds the connections that have proved the key: a few for each member.
 	maxStreams = 8192
 	// retrySocket paces a socket that fails, as when descriptors run out.
 	retrySocket = 20 * time.Millisecond
@@ -116,59 +112,4 @@ func (n *Node) answer(conn net.Conn) (caller, bool) {
 		n.routes.mirrorBack(c.Peer)
 	}
 	return c, !joining
-}
-
-// lobby holds the connections that have not proved the key. When it is full the
-// oldest goes, so that a crowd of idle ones cannot keep a member out.
-type lobby struct {
-	mu      sync.Mutex
-	waiting list.List
-}
-
-// visitor is a connection that has, or had, a place in the lobby.
-type visitor struct {
-	net.Conn
-	leave func()
-	// unread is given back to memberlist after the peek.
-	unread []byte
-}
-
-func (l *lobby) enter(conn net.Conn) *visitor {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.waiting.Len() >= maxStrangers {
-		l.evict()
-	}
-	place := l.waiting.PushBack(conn)
-	return &visitor{Conn: conn, leave: func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.waiting.Remove(place)
-	}}
-}
-
-func (l *lobby) clear() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for l.waiting.Len() > 0 {
-		l.evict()
-	}
-}
-
-func (l *lobby) evict() {
-	_ = l.waiting.Remove(l.waiting.Front()).(net.Conn).Close()
-}
-
-func (v *visitor) Read(b []byte) (int, error) {
-	if len(v.unread) == 0 {
-		return v.Conn.Read(b)
-	}
-	n := copy(b, v.unread)
-	v.unread = v.unread[n:]
-	return n, nil
-}
-
-func (v *visitor) Close() error {
-	v.leave()
-	return v.Conn.Close()
 }

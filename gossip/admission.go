@@ -132,14 +132,19 @@ func (j *joiner) greetOne(ctx context.Context, t target) (string, error) {
 		n.refusals.add(t.addr.String(), r)
 		return "", err
 	}
-	// A stock Serf agent answers a greeting with an error, or hangs up.
-	if errors.Is(err, errNotMuster) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
-		return n.swim.joinGuest(t.addr)
+	if soundsLikeSerf(err) {
+		return n.swim.joinGuest(ctx, t.addr)
 	}
 	if err != nil {
 		return "", err
 	}
 	return c.hello.GetName(), j.accept(ctx, t, c)
+}
+
+// soundsLikeSerf reports whether a greeting fared as with a stock Serf agent,
+// which answers with an error or hangs up.
+func soundsLikeSerf(err error) bool {
+	return errors.Is(err, errNotMuster) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
 }
 
 // accept joins through a muster agent that has answered, unless it objects.

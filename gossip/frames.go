@@ -28,7 +28,10 @@ func readFrame(r io.Reader, limit uint32) ([]byte, error) {
 	if size > limit {
 		return nil, errFrameSize
 	}
-	frame := make([]byte, size)
-	_, err := io.ReadFull(r, frame)
+	// Memory follows the bytes that come, not the size that is claimed.
+	frame, err := io.ReadAll(io.LimitReader(r, int64(size)))
+	if err == nil && len(frame) < int(size) {
+		err = io.ErrUnexpectedEOF
+	}
 	return frame, err
 }

@@ -33,6 +33,8 @@ type Known struct {
 	Peer
 	Name string
 	Live bool
+	// Departed means that it has left for good.
+	Departed bool
 }
 
 // Channel says which part of the agent a message is for.
@@ -51,7 +53,7 @@ type Problem struct {
 }
 
 // Owner is the agent. Its methods are called from many goroutines, some under
-// Serf's locks, and must not block.
+// Serf's locks, and but for Store must not block.
 type Owner interface {
 	// Deliver hands over an authentic message. from.Addr is where it came from,
 	// and streamed means that it came by TCP.
@@ -64,6 +66,14 @@ type Owner interface {
 	Known() []Known
 	// Holder finds the member known by a name.
 	Holder(name string) (Known, bool)
+	// Hear hands over a user event or a query.
+	Hear(Message)
+	// ForgetAfter is how long a member that is down stays listed. Zero is for ever.
+	ForgetAfter() time.Duration
+	// Stored returns a record as it was when the agent started, or nil.
+	Stored(name string) []byte
+	// Store returns once a record is on disk. A nil record is deleted.
+	Store(name string, record []byte) error
 }
 
 // Config describes the local member.
@@ -71,7 +81,7 @@ type Config struct {
 	Self  Peer
 	Name  string
 	Label string
-	// Keys may be empty. The first one seals.
+	// Keys may be empty. The first one seals, until they are rotated.
 	Keys [][]byte
 	Tags map[string]string
 	// Join holds addresses and DNS names, with optional ports.
@@ -132,6 +142,7 @@ type Node struct {
 	// running is closed once Serf exists.
 	running chan struct{}
 
+	keys      keyKeeper
 	transport *transport
 	swim      *swim
 	routes    routes
@@ -144,12 +155,12 @@ type Node struct {
 // New makes a Node on a bound port. Nothing is sent until Run.
 func New(port *Port, cfg Config) (*Node, error) {
 	n := &Node{cfg: cfg, log: cfg.Logger, port: port, started: time.Now().UnixNano(), running: make(chan struct{})}
+	var err error
+	if n.keyring, err = n.keys.init(n); err != nil {
+		return nil, err
+	}
 	keys := func() [][]byte { return nil }
-	if len(cfg.Keys) > 0 {
-		var err error
-		if n.keyring, err = memberlist.NewKeyring(cfg.Keys, cfg.Keys[0]); err != nil {
-			return nil, fmt.Errorf(`gossip key (make one with "muster keygen"): %w`, err)
-		}
+	if n.keyring != nil {
 		keys = n.keyring.GetKeys
 	}
 	n.sealer = seal.New(cfg.Self.ID, cfg.Label, keys)
@@ -178,7 +189,18 @@ func (n *Node) Run(ctx context.Context) error {
 	n.tasks.start(n.readPackets)
 	n.tasks.start(n.acceptStreams)
 	n.tasks.start(n.swim.keepAgreed)
+	n.tasks.start(n.swim.rememberGuests)
+	n.tasks.start(n.keys.run)
 	return n.joiner.run(ctx)
+}
+
+func (n *Node) awaitRunning(ctx context.Context) error {
+	select {
+	case <-n.running:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Admitted is closed once no member has objected to this one. Until then the

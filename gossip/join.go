@@ -32,6 +32,8 @@ type joiner struct {
 	admitted chan struct{}
 	admit    func()
 	wakeup   chan struct{}
+	// recalled are the stock Serf agents of the last run.
+	recalled []target
 
 	mu    sync.Mutex
 	names []string
@@ -49,7 +51,7 @@ type target struct {
 }
 
 func (j *joiner) init(n *Node) {
-	j.n, j.names = n, slices.Clone(n.cfg.Join)
+	j.n, j.names, j.recalled = n, slices.Clone(n.cfg.Join), n.recallGuests()
 	j.admitted, j.wakeup = make(chan struct{}), make(chan struct{}, 1)
 	j.admit = sync.OnceFunc(func() { close(j.admitted) })
 }
@@ -88,10 +90,8 @@ func (n *Node) Join(ctx context.Context, names []string) ([]string, error) {
 	if len(names) > maxJoin {
 		return nil, fmt.Errorf("%d addresses given; the limit is %d, and one live member is enough", len(names), maxJoin)
 	}
-	select {
-	case <-n.running:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := n.awaitRunning(ctx); err != nil {
+		return nil, err
 	}
 	j := &n.joiner
 	r := j.greetAll(ctx, names, nil, nil)
@@ -181,7 +181,11 @@ func (j *joiner) survey() (live map[netip.AddrPort]bool, lost []target) {
 			lost = append(lost, target{k.Addr, k.Name})
 		}
 	}
-	for _, g := range j.n.Guests() {
+	guests := j.n.Guests()
+	if len(live) == 0 && len(guests) == 0 {
+		lost = append(lost, j.recalled...)
+	}
+	for _, g := range guests {
 		if g.Failed {
 			lost = append(lost, target{g.Addr, g.Name})
 		} else if !g.Left {

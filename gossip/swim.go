@@ -2,50 +2,50 @@ package gossip
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"maps"
-	"math/rand/v2"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/serf/serf"
+	"golang.org/x/time/rate"
 )
 
 const (
 	// identityTag tells a muster agent from a stock Serf agent.
 	identityTag = "muster"
-	// agreeEvery is how often Serf's member list is compared with the Owner's.
-	agreeEvery = 5 * time.Second
-	// An exchange of Serf's state carries every member, so the gaps between
-	// exchanges grow with the cluster and their traffic stays flat.
-	repairGapPerMember   = 20 * time.Millisecond
-	exchangeGapPerMember = 4 * time.Second
-	minExchangeGap       = 30 * time.Second
-	never                = 100 * 365 * 24 * time.Hour
+	never       = 100 * 365 * 24 * time.Hour
 )
-
-// Guest is a stock Serf agent. SWIM's verdict on it is final.
-type Guest struct {
-	Name         string
-	Addr         netip.AddrPort
-	Tags         map[string]string
-	Failed, Left bool
-}
 
 // swim runs Serf, which spreads membership to and from stock Serf agents and
 // is the backstop for the detector.
 type swim struct {
 	n      *Node
 	serf   *serf.Serf
+	config *serf.Config
 	wakeup chan struct{}
-	// tagged is the cluster that this member's tag names. keepAgreed owns it.
-	tagged uint64
+	// turn lets one caller at a time change Serf. It is no mutex, because
+	// waiting on one would stop a simulation's clock.
+	turn chan struct{}
+	// userTags and tagged, the cluster that the identity tag names, go with the turn.
+	userTags map[string]string
+	tagged   uint64
+
+	messages *rate.Limiter
+	// eventFloor is the Lamport time of the first user event that is news to
+	// this run. It is the highest there is from firstMet until caughtUp.
+	eventFloor atomic.Uint64
+	firstMet   sync.Once
+	caughtUp   chan struct{}
+
+	guestsMoved chan struct{}
+	// namesake is where Serf lists a stock agent with this member's name.
+	namesake atomic.Pointer[netip.AddrPort]
 
 	mu     sync.Mutex
 	guests map[string]Guest
@@ -56,30 +56,36 @@ type swim struct {
 }
 
 func newSwim(n *Node) *swim {
-	return &swim{n: n, wakeup: make(chan struct{}, 1), guests: map[string]Guest{}, agreed: map[uint64]netip.AddrPort{}}
+	return &swim{
+		n: n, wakeup: make(chan struct{}, 1), turn: make(chan struct{}, 1), userTags: n.cfg.Tags,
+		messages: rate.NewLimiter(messagesPerSecond, messageBurst), caughtUp: make(chan struct{}), guestsMoved: make(chan struct{}, 1),
+		guests: map[string]Guest{}, agreed: map[uint64]netip.AddrPort{},
+	}
 }
 
-// Guests lists the stock Serf agents in the cluster.
-func (n *Node) Guests() []Guest {
-	n.swim.mu.Lock()
-	defer n.swim.mu.Unlock()
-	return slices.Collect(maps.Values(n.swim.guests))
+func (s *swim) takeTurn() (end func()) {
+	s.turn <- struct{}{}
+	return func() { <-s.turn }
 }
 
 func (s *swim) start() (stop func(), err error) {
 	events := make(chan serf.Event, 64)
 	logger := log.New(swimLog{s.n}, "", 0)
 	c := serf.DefaultConfig()
+	s.config = c
 	c.NodeName, c.Tags, c.EventCh, c.Merge = s.n.cfg.Name, s.tags(), events, s
 	c.Logger, c.LogOutput = logger, nil
 	// Its vote would shut down whichever agent lost; the joiner refuses the second.
 	c.EnableNameConflictResolution = false
 	// It would merge with whoever has a failed member's address now.
 	c.ReconnectInterval = never
-	// Every exchange of state carries the whole buffer.
-	c.EventBuffer = 64
-	// SetTags only waits this long. Its broadcast stays queued.
+	c.ReconnectTimeoutOverride = s
+	c.EventBuffer = eventBuffer
+	// As in Serf's own agent, for the events whose senders ask for it.
+	c.UserCoalescePeriod, c.UserQuiescentPeriod = 3*time.Second, time.Second
+	// A change only waits this long, and then fails. Its broadcast stays queued.
 	c.BroadcastTimeout = time.Millisecond
+	c.LeavePropagateDelay = 0
 
 	m := c.MemberlistConfig
 	m.Transport, m.Label, m.Keyring, m.Logger = s.n.transport, s.n.cfg.Label, s.n.keyring, logger
@@ -95,9 +101,7 @@ func (s *swim) start() (stop func(), err error) {
 		for {
 			select {
 			case e := <-events:
-				if e, ok := e.(serf.MemberEvent); ok {
-					s.note(e)
-				}
+				s.handle(e)
 			case <-done:
 				return
 			}
@@ -108,6 +112,7 @@ func (s *swim) start() (stop func(), err error) {
 		return nil, fmt.Errorf("start Serf: %w", err)
 	}
 	return func() {
+		defer s.takeTurn()()  // A leave in progress would panic.
 		_ = s.serf.Shutdown() // It fails only if the transport does, which this one cannot.
 		close(done)
 		drain.Wait()
@@ -116,10 +121,31 @@ func (s *swim) start() (stop func(), err error) {
 
 func (s *swim) tags() map[string]string {
 	s.tagged = s.n.cluster.Load()
-	tags := map[string]string{identityTag: fmt.Sprintf("%x %x %x", s.n.cfg.Self.ID, s.n.cfg.Self.Boot, s.tagged)}
-	maps.Copy(tags, s.n.cfg.Tags)
+	tags := map[string]string{identityTag: identityOf(s.n.cfg.Self, s.tagged)}
+	maps.Copy(tags, s.userTags)
 	return tags
 }
+
+// SetTags replaces the tags that Serf spreads. The caller has checked their size.
+func (n *Node) SetTags(ctx context.Context, tags map[string]string) error {
+	if err := n.awaitRunning(ctx); err != nil {
+		return err
+	}
+	s := n.swim
+	defer s.takeTurn()()
+	s.userTags = tags
+	_ = s.serf.SetTags(s.tags()) // See BroadcastTimeout.
+	return nil
+}
+
+func (s *swim) tagCluster() {
+	defer s.takeTurn()()
+	if s.tagged != s.n.cluster.Load() {
+		_ = s.serf.SetTags(s.tags()) // See BroadcastTimeout.
+	}
+}
+
+func identityOf(p Peer, cluster uint64) string { return fmt.Sprintf("%x %x %x", p.ID, p.Boot, cluster) }
 
 // identify reads the identity tag. The ID is zero for a stock Serf agent.
 func identify(m *serf.Member) (p Peer, cluster uint64) {
@@ -148,7 +174,25 @@ func (s *swim) NotifyMerge(members []*serf.Member) error {
 			return otherCluster(theirs, ours)
 		}
 	}
+	for _, m := range members {
+		if m.Name != s.n.cfg.Name {
+			s.beginCatchUp()
+		} else if p, _ := identify(m); p.ID == 0 && p.Addr != s.n.cfg.Self.Addr {
+			s.namesake.Store(&p.Addr)
+		}
+	}
 	return nil
+}
+
+func (s *swim) handle(e serf.Event) {
+	switch e := e.(type) {
+	case serf.MemberEvent:
+		s.note(e)
+	case serf.UserEvent:
+		s.hear(e)
+	case *serf.Query:
+		s.n.cfg.Owner.Hear(Message{Name: e.Name, LTime: uint64(e.LTime), Payload: e.Payload, Respond: e.Respond, Deadline: e.Deadline()})
+	}
 }
 
 func (s *swim) note(e serf.MemberEvent) {
@@ -172,101 +216,13 @@ func (s *swim) note(e serf.MemberEvent) {
 		s.mu.Unlock()
 		if p.ID == 0 || wasGuest {
 			s.n.cfg.Owner.GuestsChanged()
+			signal(s.guestsMoved)
+		}
+		if alive && (p.ID == 0 || s.catchingUp()) {
+			s.wake()
 		}
 		if p.ID != 0 && e.Type != serf.EventMemberReap {
 			s.n.cfg.Owner.Sighted(p, alive)
 		}
 	}
-}
-
-func (s *swim) wake() { signal(s.wakeup) }
-
-// meet asks for an exchange of state with an address that answered.
-func (s *swim) meet(addr netip.AddrPort) {
-	const maxPending = 4 // Gossip reaches the rest.
-	s.mu.Lock()
-	if len(s.pending) < maxPending && !slices.Contains(s.pending, addr) {
-		s.pending = append(s.pending, addr)
-	}
-	s.mu.Unlock()
-	s.wake()
-}
-
-// joinGuest joins through a stock Serf agent, and returns its name.
-func (s *swim) joinGuest(addr netip.AddrPort) (string, error) {
-	if err := s.exchange(addr); err != nil {
-		return "", errors.New("what answers there is neither muster nor a Serf agent with this member's key")
-	}
-	for _, m := range s.serf.Members() {
-		if p, _ := identify(&m); p.Addr == addr {
-			return m.Name, nil
-		}
-	}
-	return addr.String(), nil
-}
-
-// exchange swaps state with one address. Serf.Join would do the same under a
-// mutex, so that one slow peer held up the rest.
-func (s *swim) exchange(addr netip.AddrPort) error {
-	_, err := s.serf.Memberlist().Join([]string{addr.String()})
-	if err != nil {
-		s.n.log.Debug("exchange of state with Serf failed", "addr", addr, "err", err)
-	}
-	return err
-}
-
-// keepAgreed exchanges state for as long as Serf disagrees with the Owner: Serf
-// ignores a member's new address until SWIM has declared the old one dead.
-func (s *swim) keepAgreed(ctx context.Context) {
-	last := time.Now()
-	for pause(ctx, agreeEvery, s.wakeup) {
-		if s.tagged != s.n.cluster.Load() {
-			_ = s.serf.SetTags(s.tags()) // See BroadcastTimeout.
-		}
-		s.mu.Lock()
-		targets := s.pending
-		s.pending = nil
-		s.mu.Unlock()
-		if len(targets) == 0 {
-			targets = s.due(time.Since(last))
-		}
-		for _, addr := range targets {
-			last = time.Now()
-			_ = s.exchange(addr) // The disagreement, if it lasts, brings another.
-		}
-	}
-}
-
-// due picks the member to exchange state with, if it is time.
-func (s *swim) due(sinceLast time.Duration) []netip.AddrPort {
-	size := time.Duration(s.serf.NumNodes())
-	if sinceLast < agreeEvery+size*repairGapPerMember {
-		return nil
-	}
-	known := s.n.cfg.Owner.Known()
-	var live, missing []netip.AddrPort
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, k := range known {
-		if k.Live && s.agreed[k.ID] != k.Addr {
-			missing = append(missing, k.Addr)
-		} else if k.Live {
-			live = append(live, k.Addr)
-		}
-	}
-	if len(missing) > 0 {
-		return []netip.AddrPort{missing[rand.N(len(missing))]}
-	}
-	if sinceLast < max(minExchangeGap, size*exchangeGapPerMember) {
-		return nil
-	}
-	for _, g := range s.guests {
-		if !g.Failed && !g.Left {
-			live = append(live, g.Addr)
-		}
-	}
-	if len(live) == 0 {
-		return nil
-	}
-	return []netip.AddrPort{live[rand.N(len(live))]}
 }

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 )
 
+const unreadable = "neither muster nor Serf can read it"
+
 // junkLines are memberlist's words for input that it could not read. Its log is
 // the only place where it says so.
 var junkLines = []string{
@@ -22,6 +24,8 @@ var junkLines = []string{
 	"is not encrypted",
 	"is encrypted",
 	"cannot decode label",
+	"larger than limit",
+	"too small to decrypt",
 }
 
 // swimLog takes the log of Serf and memberlist. What they report as errors is
@@ -34,7 +38,7 @@ func (l swimLog) Write(line []byte) (int, error) {
 	if what, from, ok := bytes.Cut(text, []byte(" from=")); ok {
 		for _, phrase := range junkLines {
 			if bytes.Contains(what, []byte(phrase)) {
-				l.n.junk.add(string(from), "neither muster nor Serf can read it")
+				l.n.junk.add(string(from), unreadable)
 				return len(line), nil
 			}
 		}

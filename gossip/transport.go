@@ -26,6 +26,10 @@ func newTransport(n *Node) *transport {
 }
 
 func (t *transport) ingest(packet []byte, from netip.AddrPort) {
+	if t.n.keyring != nil && wrongVersion(packet, labelHeader(t.n.cfg.Label)) {
+		t.n.junk.add(from.String(), unreadable)
+		return
+	}
 	select {
 	case t.packets <- &memberlist.Packet{Buf: slices.Clone(packet), From: net.UDPAddrFromAddrPort(from), Timestamp: time.Now()}:
 	default:
@@ -34,10 +38,18 @@ func (t *transport) ingest(packet []byte, from netip.AddrPort) {
 
 func (t *transport) ingestStream(ctx context.Context, conn net.Conn) {
 	select {
-	case t.streams <- conn:
+	case t.streams <- t.checked(conn, labelHeader(t.n.cfg.Label)):
 	case <-ctx.Done():
 		_ = conn.Close()
 	}
+}
+
+// checked wraps a stream whose first message comes after a header of some size.
+func (t *transport) checked(conn net.Conn, header int) net.Conn {
+	if t.n.keyring == nil {
+		return conn
+	}
+	return &versionChecked{Conn: conn, ahead: header + streamPrefix}
 }
 
 func (t *transport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
@@ -50,9 +62,20 @@ func (t *transport) WriteTo(b []byte, addr string) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	t.n.writePacket(b, to)
-	t.n.routes.sentSwim(to, b)
+	if !t.n.keys.holds(b, to) {
+		t.send(b, to)
+	}
 	return time.Now(), nil
+}
+
+func (t *transport) send(packet []byte, to netip.AddrPort) {
+	// A member answers its own queries, and behind NAT cannot reach its own address.
+	if to == t.n.cfg.Self.Addr {
+		t.ingest(packet, to)
+		return
+	}
+	t.n.writePacket(packet, to)
+	t.n.routes.sentSwim(to, packet)
 }
 
 // DialTimeout uses dialTimeout, which is shorter than any that memberlist asks for
@@ -62,7 +85,11 @@ func (t *transport) DialTimeout(addr string, _ time.Duration) (net.Conn, error) 
 	if err != nil {
 		return nil, err
 	}
-	return t.n.dial(t.n.tasks.ctx, to)
+	conn, err := t.n.dial(t.n.tasks.ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	return t.checked(conn, 0), nil
 }
 
 func (t *transport) PacketCh() <-chan *memberlist.Packet { return t.packets }

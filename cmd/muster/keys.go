@@ -57,7 +57,11 @@ func readSmallFile(path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxKeyFile+1))
+	return readSmall(f)
+}
+
+func readSmall(r io.Reader) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxKeyFile+1))
 	if len(data) > maxKeyFile {
 		return "", fmt.Errorf("it is larger than %d bytes", maxKeyFile)
 	}
