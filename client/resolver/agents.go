@@ -71,7 +71,9 @@ func (f *follower) setEndpoints(endpoints []string) {
 		if f.agents[addr] == nil {
 			f.agents[addr] = &agent{addr: addr}
 		}
-		f.agents[addr].member, f.agents[addr].rank = "", 0
+		a := f.agents[addr]
+		delete(f.learned, a.member) // Now that it is the user's, it is never forgotten.
+		a.member, a.rank = "", 0
 	}
 }
 
@@ -80,10 +82,7 @@ func (f *follower) setEndpoints(endpoints []string) {
 func (f *follower) learn(m api.Member, forgotten bool) {
 	old, gone := f.learned[m.Name], forgotten || m.Cause == api.CauseLeft
 	if old != nil && (gone || m.Status == api.Alive && old.addr != m.HTTPAddr) {
-		delete(f.learned, m.Name)
-		if old.member == m.Name {
-			f.forget(old)
-		}
+		f.forget(old)
 	}
 	addr, err := netip.ParseAddrPort(m.HTTPAddr)
 	if gone || err != nil || f.learned[m.Name] != nil || f.builder.token == "" && !addr.Addr().IsLoopback() {
