@@ -157,7 +157,7 @@ func identify(m *serf.Member) (p Peer, cluster uint64) {
 		var field string
 		var err error
 		field, rest, _ = strings.Cut(rest, " ")
-		if fields[i], err = strconv.ParseUint(field, 16, 64); err != nil {
+		if fields[i], err = strconv.ParseUint(field, 16, 64); err != nil || fields[0] == 0 {
 			return p, 0
 		}
 	}

@@ -1,0 +1,157 @@
+package gossip
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"runtime"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/internal/host"
+)
+
+var testKey = []byte("sixteen bytes...")
+
+// loner is the Owner of a member that knows nobody.
+type loner struct{}
+
+func (loner) Deliver(Peer, Channel, []byte, bool) {}
+func (loner) Sighted(Peer, bool)                  {}
+func (loner) GuestsChanged()                      {}
+func (loner) Known() []Known                      { return nil }
+func (loner) Holder(string) (Known, bool)         { return Known{}, false }
+func (loner) Hear(Message)                        {}
+func (loner) ForgetAfter() time.Duration          { return 0 }
+func (loner) Stored(string) []byte                { return nil }
+func (loner) Store(string, []byte) error          { return nil }
+
+func newNode(t testing.TB, port *Port, id uint64, addr netip.AddrPort, label string) *Node {
+	n, err := New(port, Config{
+		Self: Peer{ID: id, Boot: 1, Addr: addr}, Name: addr.String(), Label: label, Keys: [][]byte{testKey},
+		Owner: loner{}, Logger: slog.New(slog.DiscardHandler),
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return n
+}
+
+// runNode runs a member on a free port of loopback.
+func runNode(t *testing.T, id uint64, label string) *Node {
+	tcp, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	addr := netip.MustParseAddrPort(tcp.Addr().String())
+	udp, err := host.SystemNetwork{}.ListenPacket(addr)
+	if err != nil { // Free for TCP is not free for UDP.
+		tcp.Close()
+		return runNode(t, id, label)
+	}
+	n := newNode(t, &Port{network: host.SystemNetwork{}, udp: udp, tcp: tcp}, id, addr, label)
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := n.Run(ctx); err != nil {
+			t.Error(err)
+		}
+	})
+	t.Cleanup(func() { cancel(); running.Wait() })
+	<-n.running
+	return n
+}
+
+func dialNode(t *testing.T, network string, n *Node) net.Conn {
+	conn, err := net.Dial(network, n.cfg.Self.Addr.String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
+	return conn
+}
+
+func TestStrangersCannotFillMemory(t *testing.T) {
+	n := runNode(t, 1, "")
+	// Each claims nearly as much as memberlist takes, and stops short of it.
+	message := append([]byte{10, 0x01, 0x30, 0, 0, encryptionVersion}, make([]byte, 7<<20)...)
+	for range 24 {
+		_, _ = dialNode(t, "tcp", n).Write(message) // It may be thrown out meanwhile.
+	}
+	if err := runNode(t, 2, "").swim.exchange(n.cfg.Self.Addr); err != nil {
+		t.Errorf("a member is kept out: %v", err)
+	}
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	// A buffer that doubles can be twice its contents, and thrice while it grows.
+	if stats.HeapAlloc > 4*maxUnproven {
+		t.Errorf("%d MiB are held after strangers sent 168", stats.HeapAlloc>>20)
+	}
+}
+
+func TestTheOldestStrangerMakesRoom(t *testing.T) {
+	var l lobby
+	var far []net.Conn
+	for range maxStrangers + 1 {
+		near, other := net.Pipe()
+		l.enter(near)
+		far = append(far, other)
+	}
+	for i, conn := range far[:2] {
+		_ = conn.SetDeadline(time.Now())
+		if _, err := conn.Read(make([]byte, 1)); errors.Is(err, io.EOF) != (i == 0) {
+			t.Errorf("connection %d: %v", i, err)
+		}
+	}
+}
+
+func TestTheOldEncryptionVersionNeverReachesMemberlist(t *testing.T) {
+	for _, label := range []string{"", "prod"} {
+		n := newNode(t, nil, 1, netip.MustParseAddrPort("127.0.0.1:1"), label)
+		header := bytes.Repeat([]byte{244}, labelHeader(label))
+		for version := range byte(2) {
+			n.receive(append(bytes.Clone(header), version, 7, 7), n.cfg.Self.Addr, false)
+			if passed := len(n.transport.packets); passed != int(version) {
+				t.Errorf("label %q: %d packets passed after one of version %d", label, passed, version)
+			}
+
+			near, far := net.Pipe()
+			go func() {
+				defer far.Close()
+				for _, b := range append(bytes.Clone(header), 10, 0, 0, 0, 3, version, 0, 0) {
+					_, _ = far.Write([]byte{b})
+				}
+			}()
+			if _, err := io.ReadAll(n.transport.checked(near, len(header))); errors.Is(err, errOldEncryption) != (version == 0) {
+				t.Errorf("label %q: a stream of version %d gave %v", label, version, err)
+			}
+		}
+	}
+}
+
+func TestMembersWithALabelExchangeStateAndKeys(t *testing.T) {
+	a, b := runNode(t, 1, "prod"), runNode(t, 2, "prod")
+	if err := b.swim.exchange(a.cfg.Self.Addr); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := b.InstallKey(t.Context(), bytes.Repeat([]byte{1}, 32)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAGreetingOverTheLimitIsJunk(t *testing.T) {
+	n := runNode(t, 1, "")
+	conn := dialNode(t, "tcp", n)
+	_, _ = conn.Write([]byte{0xb5, 0, 0x80, 0, 0})
+	if _, err := io.ReadAll(conn); errors.Is(err, os.ErrDeadlineExceeded) || n.Junk() != 1 {
+		t.Errorf("read gave %v, and %d were counted", err, n.Junk())
+	}
+}
