@@ -58,6 +58,10 @@ func (b backend) CaughtUp() bool {
 	return v.State.CaughtUp && v.Leader(b.host.Clock.Now()).Leader != nil
 }
 
+func (b backend) Hung() bool { return b.detection.hung() }
+
+func (b backend) Counts() view.Counts { return b.view.Load().Counts }
+
 func (b backend) Status(ctx context.Context) api.Status {
 	facts := b.quorumFacts(ctx)
 	v := b.view.Load()

@@ -1,0 +1,76 @@
+# Alert rules for muster. Scrape each cluster as a job of its own whose name
+# starts with "muster". A fact about the whole cluster fires once for its job.
+groups:
+  - name: muster
+    rules:
+      - alert: MusterNoLeader
+        expr: max by (job) (muster_has_leader) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No agent knows a leader. "muster status" says why.
+
+      # Two leaders in one scrape prove nothing, since agents are scraped at
+      # different moments. Two cluster IDs do.
+      - alert: MusterTwoClusters
+        expr: count by (job) (count by (job, id) (muster_cluster_info{id!=""})) > 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: These agents belong to different clusters, each with its own leader.
+
+      - alert: MusterDiskFailing
+        expr: muster_problems{code=~"disk-.*"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write to its data directory, so it does not vote."
+
+      # One voter never has any to spare. A drain is over in 15 minutes by default.
+      - alert: MusterNoFailureTolerance
+        expr: max by (job) (muster_failure_tolerance == 0 and muster_is_leader == 1 and muster_quorum > 1)
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: The next voter to fail takes the leader with it.
+
+      - alert: MusterVoterDown
+        expr: max by (job) (muster_problems{code=~"voter-down|voter-behind"} > 0 and on (job, instance) muster_is_leader == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A voter is down or behind, and has not been replaced. See "muster status".
+
+      - alert: MusterLeaderFlapping
+        expr: min by (job) (increase(muster_leader_changes_total[15m])) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: The leader keeps changing. "muster why" lists the causes.
+
+      - alert: MusterMembersFailed
+        expr: min by (job) (muster_members{status="failed"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Members have failed. "muster members --status failed" lists them.
+
+      - alert: MusterMemberCutOff
+        expr: (muster_caught_up == 0 or muster_converged == 0) and on (job) max by (job) (muster_has_leader) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is not in step with its cluster. Run \"muster status\" there."
+
+      - alert: MusterNetworkTrouble
+        expr: muster_problems{code=~"udp-blocked|packet-loss|voter-relayed"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} reports {{ $labels.code }}. Run \"muster status\" there."
+
+      - alert: MusterAgentDown
+        expr: up{job=~"muster.*"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped."

@@ -1,0 +1,135 @@
+# For "promtool test rules". Each alert is first silent, and then fires.
+rule_files: [alerts.yml]
+tests:
+  - name: one member without a leader is not the whole cluster
+    interval: 1m
+    input_series:
+      - {series: 'muster_has_leader{job="muster",instance="a"}', values: 0x10}
+      - {series: 'muster_has_leader{job="muster",instance="b"}', values: 1x4 0x5}
+    alert_rule_test:
+      - {alertname: MusterNoLeader, eval_time: 5m}
+      - alertname: MusterNoLeader
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: muster, severity: critical}
+            exp_annotations: {summary: 'No agent knows a leader. "muster status" says why.'}
+
+  - name: a member that has not joined yet is no second cluster
+    interval: 1m
+    input_series:
+      - {series: 'muster_cluster_info{job="muster",instance="a",id="1"}', values: 1x10}
+      - {series: 'muster_cluster_info{job="muster",instance="b",id=""}', values: 1x4 stale}
+      - {series: 'muster_cluster_info{job="muster",instance="b",id="2"}', values: _x5 1x5}
+    alert_rule_test:
+      - {alertname: MusterTwoClusters, eval_time: 4m}
+      - alertname: MusterTwoClusters
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: muster, severity: critical}
+            exp_annotations: {summary: 'These agents belong to different clusters, each with its own leader.'}
+
+  - name: one slow write is let pass
+    interval: 1m
+    input_series:
+      - {series: 'muster_problems{job="muster",instance="a",code="disk-stuck"}', values: 1 stale _x3 1x5}
+    alert_rule_test:
+      - {alertname: MusterDiskFailing, eval_time: 2m}
+      - alertname: MusterDiskFailing
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: muster, severity: critical, instance: a, code: disk-stuck}
+            exp_annotations: {summary: 'a cannot write to its data directory, so it does not vote.'}
+
+  - name: a drain and a cluster of one are let pass
+    interval: 1m
+    input_series:
+      - {series: 'muster_failure_tolerance{job="muster",instance="a"}', values: 0x30}
+      - {series: 'muster_is_leader{job="muster",instance="a"}', values: 1x30}
+      - {series: 'muster_quorum{job="muster",instance="a"}', values: 2x30}
+      - {series: 'muster_failure_tolerance{job="muster-one",instance="b"}', values: 0x30}
+      - {series: 'muster_is_leader{job="muster-one",instance="b"}', values: 1x30}
+      - {series: 'muster_quorum{job="muster-one",instance="b"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: MusterNoFailureTolerance, eval_time: 16m}
+      - alertname: MusterNoFailureTolerance
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {job: muster, severity: warning}
+            exp_annotations: {summary: 'The next voter to fail takes the leader with it.'}
+
+  - name: only the leader's word on a voter counts
+    interval: 1m
+    input_series:
+      - {series: 'muster_problems{job="muster",instance="a",code="voter-down"}', values: 1x20}
+      - {series: 'muster_is_leader{job="muster",instance="a"}', values: 0x9 1x10}
+    alert_rule_test:
+      - {alertname: MusterVoterDown, eval_time: 9m}
+      - alertname: MusterVoterDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: muster, severity: warning}
+            exp_annotations: {summary: 'A voter is down or behind, and has not been replaced. See "muster status".'}
+
+  - name: a rolling restart of five voters is not flapping
+    interval: 1m
+    input_series:
+      - {series: 'muster_leader_changes_total{job="muster",instance="a"}', values: 1+1x5 6x20 8+2x10}
+    alert_rule_test:
+      - {alertname: MusterLeaderFlapping, eval_time: 14m}
+      - alertname: MusterLeaderFlapping
+        eval_time: 36m
+        exp_alerts:
+          - exp_labels: {job: muster, severity: warning}
+            exp_annotations: {summary: 'The leader keeps changing. "muster why" lists the causes.'}
+
+  - name: a member that is cut off does not speak for the rest
+    interval: 1m
+    input_series:
+      - {series: 'muster_members{job="muster",instance="a",status="failed"}', values: 2x30}
+      - {series: 'muster_members{job="muster",instance="b",status="failed"}', values: 0x14 1x15}
+    alert_rule_test:
+      - {alertname: MusterMembersFailed, eval_time: 14m}
+      - alertname: MusterMembersFailed
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {job: muster, severity: warning}
+            exp_annotations: {summary: 'Members have failed. "muster members --status failed" lists them.'}
+
+  - name: a cluster with no leader does not also fire for each member
+    interval: 1m
+    input_series:
+      - {series: 'muster_caught_up{job="muster",instance="a"}', values: 0x20}
+      - {series: 'muster_has_leader{job="muster",instance="b"}', values: 0x9 1x10}
+    alert_rule_test:
+      - {alertname: MusterMemberCutOff, eval_time: 9m}
+      - alertname: MusterMemberCutOff
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: muster, severity: warning, instance: a}
+            exp_annotations: {summary: 'a is not in step with its cluster. Run "muster status" there.'}
+
+  - name: lasting trouble with the network
+    interval: 1m
+    input_series:
+      - {series: 'muster_problems{job="muster",instance="a",code="udp-blocked"}', values: 1x20}
+      - {series: 'muster_problems{job="muster",instance="a",code="voter-drained"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: MusterNetworkTrouble, eval_time: 10m}
+      - alertname: MusterNetworkTrouble
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: muster, severity: warning, instance: a, code: udp-blocked}
+            exp_annotations: {summary: 'a reports udp-blocked. Run "muster status" there.'}
+
+  - name: other jobs are left alone
+    interval: 1m
+    input_series:
+      - {series: 'up{job="muster",instance="a"}', values: 0x10}
+      - {series: 'up{job="node",instance="b"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: MusterAgentDown, eval_time: 3m}
+      - alertname: MusterAgentDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: muster, severity: warning, instance: a}
+            exp_annotations: {summary: 'a cannot be scraped.'}
