@@ -138,7 +138,7 @@ func (a *agent) run(ctx context.Context) error {
 	defer a.startHandlers(partsCtx)()
 	for _, run := range []func(context.Context) error{
 		a.gossip.Run, a.detection.run, a.election.run, a.roster.run, a.readiness.Run, a.watchDisk, a.serve,
-		a.servePublic, a.keepDirectory,
+		a.servePublic, a.keepDirectory, a.takeReloads,
 	} {
 		parts.Go(func() error { return run(partsCtx) })
 	}

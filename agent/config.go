@@ -46,6 +46,9 @@ type Config struct {
 	HTTP      string
 	HTTPToken string
 
+	// Reloads, if set, carries changes to the agent while it runs.
+	Reloads <-chan Reload
+
 	// Logger receives the agent's log. Nil discards it.
 	Logger *slog.Logger
 

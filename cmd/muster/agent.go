@@ -1,17 +1,22 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/muster/muster/agent"
+	"github.com/muster/muster/internal/sockpath"
 )
 
 func agentCommand() *cli.Command {
@@ -21,56 +26,119 @@ func agentCommand() *cli.Command {
 		Description: `With none of --join, --expect and --data-dir it is a trial: one member on
 loopback that leads at once and stores nothing.
 
-Each flag is also a variable, such as MUSTER_KEY_FILE; the flag wins. SIGTERM
-or SIGINT stops the agent gracefully, and a second one stops it at once.
+Each flag is also a variable, such as MUSTER_KEY_FILE, and a key in the --config
+file. Flags win over variables, and both over the file. SIGHUP reloads the tags,
+the handlers and the log level. SIGTERM or SIGINT stops the agent gracefully,
+and a second one stops it at once.
 
 Examples:
   muster agent
   muster agent --key-file muster.key --expect 3 --join db1,db2,db3  # the first three
-  muster agent --key-file muster.key --join db1,db2,db3             # any further host`,
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "name", Usage: "a `NAME` that is unique in the cluster\n(default: the stored name, else the host name)"},
-			&cli.StringFlag{Name: "bind", Usage: "`ADDRESS` to gossip on, TCP and UDP\n(default: 0.0.0.0:7946; in a trial 127.0.0.1:7946)"},
-			&cli.StringFlag{Name: "advertise", Usage: "`ADDRESS` or interface for others to dial\n(default: the one that routes to the peers)"},
-			&cli.StringSliceFlag{Name: "join", Usage: "`ADDRESS` or DNS name of a member; repeat or use commas"},
-			&cli.IntFlag{Name: "expect", Base: 10, Usage: "found a cluster when `N` fresh members have met;\ngive it to fewer than twice as many hosts"},
-			&cli.StringFlag{Name: "data-dir", Usage: "`DIR` for this member's state (default: /var/lib/muster\nfor root, else ~/.local/state/muster)"},
-			&cli.StringFlag{Name: "socket", Usage: "`PATH` of the local API (default: /run/muster/muster.sock\nfor root, else a path of the user's own)"},
-			&cli.StringFlag{Name: "socket-group", Usage: "`GROUP` that may query and set readiness"},
-			&cli.StringFlag{Name: "key-file", Usage: "`FILE` with the key from \"muster keygen\", or a Serf keyring"},
-			&cli.BoolFlag{Name: "insecure", Usage: "gossip beyond loopback with no key"},
-			&cli.StringFlag{Name: "cluster", Usage: "a `LABEL`; members with different ones never mix"},
-			&cli.StringSliceFlag{Name: "tag", KeepSpace: true, Usage: "a `KEY=VALUE` to show to all members; may be repeated"},
-			&cli.StringFlag{Name: "zone", Usage: "the `ZONE` that this host would fail with"},
-			&cli.IntFlag{Name: "priority", Base: 10, Usage: "a higher `N` is preferred at an election;\n0 never leads (default: 1)"},
-			&cli.BoolFlag{Name: "no-vote", Usage: "never become a voter"},
-			&cli.BoolFlag{Name: "leave-on-stop", Usage: "leave the cluster for good when stopped"},
-			&cli.StringFlag{Name: "check", Usage: "shell `COMMAND` that must pass for this member to be ready"},
-			&cli.DurationFlag{Name: "fail-after", Usage: "`TIME` until a silent host is failed (default: 1.5s)"},
-			&cli.DurationFlag{Name: "stall-after", Usage: "`TIME` until a frozen agent is failed (default: 10s)"},
-			&cli.DurationFlag{Name: "lease", Usage: "`TIME` that the leader's lease lasts (default: 800ms)"},
-			&cli.StringSliceFlag{Name: "handler", KeepSpace: true, Usage: "`[TYPES=]COMMAND` to run on events; may be repeated.\nTYPES are Serf's (the default), leader-gained,\nleader-lost, leader-change, member-ready and\nmember-not-ready"},
-			&cli.DurationFlag{Name: "handler-timeout", Usage: "`TIME` until a handler is killed (default: 30s)"},
-			&cli.StringFlag{Name: "directory-file", Usage: "keep the leader, voters and members as JSON at `PATH`"},
-			&cli.StringFlag{Name: "http", Usage: "`ADDRESS` for the read-only API, such as 0.0.0.0:7947"},
-			&cli.StringFlag{Name: "http-token-file", Usage: "`FILE` with the token that --http asks for"},
-			&cli.StringFlag{Name: "log-level", Value: "info", Usage: "`LEVEL`: debug, info, warn or error (default: info)"},
-			&cli.StringFlag{Name: "log-format", Value: "text", Usage: "`FORMAT`: text or json (default: text)"},
-		},
+  muster agent --key-file muster.key --join db1,db2,db3             # any further host
+  muster agent --config /etc/muster/muster.toml --validate`,
+		Flags:  agentFlags(),
 		Action: runAgent,
 	}
 }
 
+func agentFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "config", Usage: "TOML `FILE` whose keys are these flags"},
+		&cli.BoolFlag{Name: "validate", Usage: "check the configuration, and start nothing;\n--check with no command does the same"},
+		&cli.StringFlag{Name: "name", Usage: "a `NAME` that is unique in the cluster\n(default: the stored name, else the host name)"},
+		&cli.StringFlag{Name: "bind", Usage: "`ADDRESS` to gossip on, TCP and UDP\n(default: 0.0.0.0:7946; in a trial 127.0.0.1:7946)"},
+		&cli.StringFlag{Name: "advertise", Usage: "`ADDRESS` or interface for others to dial\n(default: the one that routes to the peers)"},
+		&cli.StringSliceFlag{Name: "join", Usage: "`ADDRESS` or DNS name of a member; repeat or use commas"},
+		&cli.IntFlag{Name: "expect", Base: 10, Usage: "found a cluster when `N` fresh members have met;\ngive it to fewer than twice as many hosts"},
+		&cli.StringFlag{Name: "data-dir", Usage: "`DIR` for this member's state (default: /var/lib/muster\nfor root, else ~/.local/state/muster)"},
+		&cli.StringFlag{Name: "socket", Usage: "`PATH` of the local API (default: /run/muster/muster.sock\nfor root, else a path of the user's own)"},
+		&cli.StringFlag{Name: "socket-group", Usage: "`GROUP` that may query and set readiness"},
+		&cli.StringFlag{Name: "key-file", Usage: "`FILE` with the key from \"muster keygen\", or a Serf keyring"},
+		&cli.BoolFlag{Name: "insecure", Usage: "gossip beyond loopback with no key"},
+		&cli.StringFlag{Name: "cluster", Usage: "a `LABEL`; members with different ones never mix"},
+		&cli.StringSliceFlag{Name: "tag", KeepSpace: true, Usage: "a `KEY=VALUE` to show to all members; may be repeated"},
+		&cli.StringFlag{Name: "zone", Usage: "the `ZONE` that this host would fail with"},
+		&cli.IntFlag{Name: "priority", Base: 10, Usage: "a higher `N` is preferred at an election;\n0 never leads (default: 1)"},
+		&cli.BoolFlag{Name: "no-vote", Usage: "never become a voter"},
+		&cli.BoolFlag{Name: "leave-on-stop", Usage: "leave the cluster for good when stopped"},
+		&cli.StringFlag{Name: "check", Usage: "shell `COMMAND` that must pass for this member to be ready"},
+		&cli.DurationFlag{Name: "fail-after", Usage: "`TIME` until a silent host is failed (default: 1.5s)"},
+		&cli.DurationFlag{Name: "stall-after", Usage: "`TIME` until a frozen agent is failed (default: 10s)"},
+		&cli.DurationFlag{Name: "lease", Usage: "`TIME` that the leader's lease lasts (default: 800ms)"},
+		&cli.StringSliceFlag{Name: "handler", KeepSpace: true, Usage: "`[TYPES=]COMMAND` to run on events; may be repeated.\nTYPES are Serf's (the default), leader-gained,\nleader-lost, leader-change, member-ready and\nmember-not-ready"},
+		&cli.DurationFlag{Name: "handler-timeout", Usage: "`TIME` until a handler is killed (default: 30s)"},
+		&cli.StringFlag{Name: "directory-file", Usage: "keep the leader, voters and members as JSON at `PATH`"},
+		&cli.StringFlag{Name: "http", Usage: "`ADDRESS` for the read-only API, such as 0.0.0.0:7947"},
+		&cli.StringFlag{Name: "http-token-file", Usage: "`FILE` with the token that --http asks for"},
+		&cli.StringFlag{Name: "log-level", Value: "info", Usage: "`LEVEL`: debug, info, warn or error (default: info)"},
+		&cli.StringFlag{Name: "log-format", Value: "text", Usage: "`FORMAT`: text or json (default: text)"},
+	}
+}
+
 func runAgent(c *cli.Context) error {
-	cfg, err := agentConfig(c)
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
+	s, err := loadSetup(c)
 	if err != nil {
 		return err
 	}
+	if c.Bool("validate") {
+		_, err := fmt.Fprintln(c.App.Writer, "the configuration is valid; no agent was started")
+		return err
+	}
+	level := new(slog.LevelVar)
+	level.Set(s.level)
+	reloads := make(chan agent.Reload)
+	s.Logger, s.Reloads = newLogger(c.App.ErrWriter, level, s.jsonLog), reloads
+
 	// Otherwise a log reader that goes away would kill the agent.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := untilSignal(c.Context)
 	defer stop()
-	return agent.Run(ctx, cfg)
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	beside.Go(func() { reloader{c, s.file, level, s.Logger, reloads}.run(ctx, hangUps) })
+	beside.Go(func() { reportToSystemd(ctx, cmp.Or(s.Socket, sockpath.Default()), s.Logger) })
+	return agent.Run(ctx, s.Config)
+}
+
+// setup is what the flags, the environment and the file come to.
+type setup struct {
+	agent.Config
+	file    *configFile
+	level   slog.Level
+	jsonLog bool
+}
+
+func loadSetup(flags *cli.Context) (s setup, err error) {
+	if s.file, err = readConfig(flags.String("config")); err != nil {
+		return s, err
+	}
+	c, err := s.file.under(flags)
+	if err != nil {
+		return s, err
+	}
+	if err := s.read(c); err != nil {
+		return s, s.file.locate(err)
+	}
+	return s, nil
+}
+
+func (s *setup) read(c *cli.Context) (err error) {
+	if name := c.String("log-level"); s.level.UnmarshalText([]byte(name)) != nil {
+		return usagef("--log-level %.80q: give debug, info, warn or error", name)
+	}
+	format := c.String("log-format")
+	if s.jsonLog = format == "json"; !s.jsonLog && format != "text" {
+		return usagef("--log-format %.80q: give text or json", format)
+	}
+	if s.Config, err = agentConfig(c); err != nil {
+		return err
+	}
+	return s.Validate()
 }
 
 func agentConfig(c *cli.Context) (cfg agent.Config, err error) {
@@ -114,8 +182,7 @@ func agentConfig(c *cli.Context) (cfg agent.Config, err error) {
 			return cfg, err
 		}
 	}
-	cfg.Logger, err = newLogger(c.App.ErrWriter, c.String("log-level"), c.String("log-format"))
-	return cfg, err
+	return cfg, nil
 }
 
 func readTokenFile(path string) (string, error) {
@@ -130,17 +197,10 @@ func readTokenFile(path string) (string, error) {
 	return token, nil
 }
 
-func newLogger(w io.Writer, levelName, format string) (*slog.Logger, error) {
-	var level slog.Level
-	if level.UnmarshalText([]byte(levelName)) != nil {
-		return nil, usagef("--log-level %.80q: give debug, info, warn or error", levelName)
-	}
+func newLogger(w io.Writer, level slog.Leveler, asJSON bool) *slog.Logger {
 	opts := &slog.HandlerOptions{Level: level}
-	switch format {
-	case "text":
-		return slog.New(slog.NewTextHandler(w, opts)), nil
-	case "json":
-		return slog.New(slog.NewJSONHandler(w, opts)), nil
+	if asJSON {
+		return slog.New(slog.NewJSONHandler(w, opts))
 	}
-	return nil, usagef("--log-format %.80q: give text or json", format)
+	return slog.New(slog.NewTextHandler(w, opts))
 }

@@ -43,6 +43,9 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 		if name == "help" || name == "h" {
 			return []string{"help", cmd.Name}, nil
 		}
+		if cmd.Name == "agent" && name == "check" && !hasValue && (i+1 == len(args) || isFlag(args[i+1])) {
+			name = "validate"
+		}
 		flag, err := findFlag(cmd, name)
 		if err != nil {
 			return nil, err

@@ -38,7 +38,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			runCommand(), locksCommand(),
 			readyCommand(), safeToStopCommand(), drainCommand(), transferCommand(),
 			policyCommand(), leaveCommand(), removeCommand(), recoverCommand(),
-			versionCommand(), helpCommand(),
+			completionCommand(), manualCommand(), versionCommand(), helpCommand(),
 		},
 		HideHelp:                  true,
 		DisableSliceFlagSeparator: true, // Tags and filters may hold commas.
