@@ -6,10 +6,28 @@ SCENARIOS ?= $(wildcard testnet/scenarios/*.toml)
 # Without a VERSION, Go stamps the binaries with the Git tag or commit.
 LDFLAGS := -s -w $(if $(VERSION),-X main.version=$(VERSION))
 
-.PHONY: build test lint generate demo bench chaos clean
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+# Packages need a version even before the first tag, and later commits must sort later.
+RELEASE = $(or $(VERSION),$(shell git describe --tags --exact-match 2>/dev/null),$(shell TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format=v0.0.0-%cd.g%h))
+
+.PHONY: build dist test lint generate demo bench chaos clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/muster ./cmd/muster-testnet
+
+dist: LDFLAGS = -s -w -X main.version=$(RELEASE)
+dist:
+	rm -rf dist && mkdir -p dist/share
+	CGO_ENABLED=0 go build -trimpath -o dist/share/muster ./cmd/muster
+	set -e; cd dist/share; for shell in bash zsh fish; do ./muster completion $$shell >muster.$$shell; done; \
+		./muster manual >muster.1; gzip -9n muster.1; rm muster
+	set -e; for platform in $(PLATFORMS); do \
+		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -trimpath -ldflags '$(LDFLAGS)' -o dist/muster-$$platform ./cmd/muster; \
+	done
+	set -e; for arch in $(patsubst linux-%,%,$(filter linux-%,$(PLATFORMS))); do for format in deb rpm; do \
+		ARCH=$$arch VERSION=$(RELEASE) $(TOOL) nfpm package --config packaging/nfpm.yaml --packager $$format --target dist; \
+	done; done
+	cd dist && shasum -a 256 muster* >SHA256SUMS
 
 # On Linux the race detector needs a C compiler.
 RACE = $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race,$(warning no C compiler, so the race detector is off))
@@ -19,6 +37,7 @@ test:
 	go test $(RACE) $(ARGS) ./...
 	@go test $(RACE) -v -run '^TestWhatCanRunHere$$' ./testnet/internal/procnet | grep 'did not run' || true
 	@command -v chromium >/dev/null || echo 'The browser tests did not run: chromium is not on PATH.'
+	@command -v promtool >/dev/null || echo 'The tests of the alert rules did not run: promtool is not on PATH.'
 
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
