@@ -67,7 +67,7 @@ func (m *Machine) decideDrain(now time.Time, q *inquiry, want *wire.Drain) *wire
 		if id == m.cfg.ID && m.successor(now) != 0 {
 			return nil // The next leader answers, so that stopping this one leaves no gap.
 		}
-		return done("%s is drained, and may be stopped within %v", old.Name, time.Duration(old.ForNs))
+		return m.confirmDrain(now, q, old)
 	case want.GetForNs() <= 0:
 		return invalid("a drain needs a length")
 	case old == nil && len(l.Drains) >= ledger.MaxDrains:
@@ -85,12 +85,33 @@ func (m *Machine) decideDrain(now time.Time, q *inquiry, want *wire.Drain) *wire
 	return nil
 }
 
-func (m *Machine) decideRelease(now time.Time, name string) *wire.Answer {
+// confirmDrain says yes once those who stay have stored the drain. Its commit
+// does not show that, since the drained may have made up the majority.
+func (m *Machine) confirmDrain(now time.Time, q *inquiry, d *wire.Drain) *wire.Answer {
+	if q.stored == 0 {
+		q.stored, q.storeBy = m.reign.decided, now.Add(m.cfg.Lease)
+	}
+	m.assess(now)
+	switch {
+	case !m.log.IsVoter(d.Id) || m.writable(m.log.Ledger().Seats, q.stored):
+		return done("%s is drained, and may be stopped within %v", d.Name, time.Duration(d.ForNs))
+	case now.Before(q.storeBy):
+		return nil
+	}
+	// The reservation stays, since it may have replaced one that was granted.
+	return refused(`%s must not be stopped yet: too few other voters could store its drain; see "muster status", then ask again or release it`, d.Name)
+}
+
+func (m *Machine) decideRelease(now time.Time, q *inquiry, name string) *wire.Answer {
 	for _, d := range m.log.Ledger().Drains {
 		if d.Name == name {
+			q.released = true
 			m.propose(now, "the drain of "+name+" was released", &wire.Command{Kind: &wire.Command_Release{Release: d.Id}})
 			return nil
 		}
+	}
+	if q.released {
+		return done("the drain of %s is released", name)
 	}
 	if m.lookup(name) == 0 {
 		return unknown(name)
@@ -173,10 +194,22 @@ func (m *Machine) decideTransfer(now time.Time, q *inquiry, want *wire.TransferR
 	case m.follower(to).round < q.round:
 		return refused("%s is not answering the leader", name)
 	case !m.couldSucceed(now, to):
-		return refused("%s may not lead: it is not ready, is drained or leaving, or has priority 0", name)
+		return refused("%s may not lead: %s", name, m.whyNoSuccessor(to))
 	}
 	m.startHandover(now, to, "an operator asked for it")
 	return nil
+}
+
+func (m *Machine) whyNoSuccessor(id uint64) string {
+	switch l, p := m.log.Ledger(), m.peer(id); {
+	case ledger.Drain(l, id) != nil:
+		return "it is drained"
+	case ledger.Departure(l, id, m.boot(id)) != nil:
+		return "it is giving up its seat"
+	case p != nil && p.Priority <= 0:
+		return "its priority is 0"
+	}
+	return "it is not ready"
 }
 
 func (m *Machine) decidePolicy(now time.Time, want *wire.PolicyRequest) *wire.Answer {

@@ -31,6 +31,8 @@ type follower struct {
 	// provenAt is when it was last Proven, or else first watched.
 	provenAt   time.Time
 	snapshotAt time.Time
+	// drainAskedAt is when a drain of this boot was last asked for.
+	drainAskedAt time.Time
 
 	trouble string
 	relayed bool
@@ -45,7 +47,7 @@ func (f *follower) answered(now time.Time, env *wire.Raft) {
 
 // restarted forgets what the member said in its last boot.
 func (f *follower) restarted(now time.Time) {
-	f.since, f.answeredAt, f.currentSince = now, time.Time{}, time.Time{}
+	f.since, f.answeredAt, f.currentSince, f.drainAskedAt = now, time.Time{}, time.Time{}, time.Time{}
 }
 
 func (m *Machine) follower(id uint64) *follower {
@@ -74,6 +76,23 @@ func (m *Machine) trackSeats(now time.Time) {
 func (m *Machine) answering(now time.Time, id uint64) bool {
 	f := m.follower(id)
 	return id == m.cfg.ID || f != nil && now.Sub(f.answeredAt) < m.cfg.Lease && !m.peer(id).gone()
+}
+
+// writable reports whether a majority of the voters among seats has stored an
+// entry and is not drained. A broken disk shows only at a write, and until then
+// its member answers like any other.
+func (m *Machine) writable(seats []*wire.Seat, index uint64) bool {
+	voters, stored := 0, 0
+	for _, s := range seats {
+		if s.Learner {
+			continue
+		}
+		voters++
+		if m.follower(s.Id).match >= index && ledger.Drain(m.log.Ledger(), s.Id) == nil {
+			stored++
+		}
+	}
+	return stored >= upkeep.Quorum(voters)
 }
 
 // review runs before each renewal.

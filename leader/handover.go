@@ -9,6 +9,9 @@ import (
 	"github.com/muster/muster/leader/internal/wire"
 )
 
+// drainWish is how long a member counts as about to stop after a drain was asked for it.
+const drainWish = 2 * time.Second
+
 // handover passes leadership on without forcing a vote: catch the successor up,
 // name it in one more renewal, and go silent.
 type handover struct {
@@ -57,6 +60,16 @@ func (m *Machine) handOver(now time.Time) {
 	}
 }
 
+// stayUntil is how long a leader that is stopping waits for its successor to be
+// elected. Its vote may be needed, and the news of its stop makes every member
+// write to the disk that the election is waiting for.
+func (m *Machine) stayUntil() time.Time {
+	if t := &m.tenure; m.stopping && t.successor != "" && m.record.Term == t.term {
+		return t.until.Add(m.cfg.Lease / 4)
+	}
+	return time.Time{}
+}
+
 // resign gives up the lease with nobody to take over.
 func (m *Machine) resign(now time.Time) {
 	m.tenure.until, m.tenure.leadUntil = time.Time{}, time.Time{}
@@ -95,9 +108,13 @@ func (m *Machine) compareSuccessors(now time.Time, a, b uint64) int {
 	merit := func(id uint64) (fitness, priority int) {
 		f := m.follower(id)
 		if now.Sub(f.answeredAt) < m.cfg.Lease/2 && f.match >= m.reign.floor {
-			fitness += 2
+			fitness += 4
 		}
 		if !f.relayed {
+			fitness += 2
+		}
+		// One that waits for a drain would soon hand over again.
+		if now.Sub(f.drainAskedAt) >= drainWish {
 			fitness++
 		}
 		if p := m.peer(id); p != nil {

@@ -34,6 +34,7 @@ func TestGracefulStopLeavesAlmostNoGap(t *testing.T) {
 		old := s.leader()
 		old.stop()
 		l := s.awaitLeader(old)
+		s.run(ms) // It stays until it hears of the next leader.
 		s.require(old.Down == "stopped" && strings.Contains(l.state.Cause, "stopping"), "cause is %q", l.state.Cause)
 		old.start()
 		s.run(sec + s.upTo(100*ms))

@@ -152,6 +152,9 @@ func (m *Machine) Effects(now time.Time) Effects {
 	m.serveLocks(now)
 	m.refreshState(now)
 	m.save()
+	if r := m.reign; r != nil {
+		r.shown = r.lease.Held(now)
+	}
 	m.deadline = m.nextDeadline(now)
 	fx := m.fx
 	m.fx = Effects{}
@@ -199,7 +202,7 @@ func (a *alarm) set(times ...time.Time) {
 
 func (m *Machine) nextDeadline(now time.Time) time.Time {
 	a := alarm{now: now}
-	a.set(m.tenure.until, m.tenure.leadUntil)
+	a.set(m.tenure.until, m.tenure.leadUntil, m.stayUntil())
 	if m.founder != nil {
 		a.set(m.founder.Deadline())
 	}

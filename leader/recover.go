@@ -107,12 +107,16 @@ func (m *Machine) planRecovery(now time.Time) *wire.Answer {
 		return done("the cluster has a leader and none of those members has a seat: there is nothing to recover")
 	case len(strangers) > 0 && !joint: // Half-way through a change, the dead may be voters on their way out.
 		return invalid(`%q has no seat: "muster status" lists the voters`, strangers[0])
-	case len(answering) > 0:
-		return refused("%s still answers, so it is not gone for good: stop it, or leave it out", upkeep.List(answering))
+	case len(answering) == 1:
+		return refused("%s still answers, so it is not gone for good: stop it, or leave it out", answering[0])
+	case len(answering) > 1:
+		return refused("%s are not gone for good, since each still answers: stop them, or leave them out", upkeep.List(answering))
 	case led || survivors >= upkeep.Quorum(voters) && !joint:
 		return refused(`a majority of the voters is up, so there is nothing to recover: "muster remove" drops a dead voter`)
-	case len(unnamed) > 0:
-		return refused("%s did not answer: bring it back, or name it among the dead too", upkeep.List(unnamed))
+	case len(unnamed) == 1:
+		return refused("%s did not answer: bring it back, or name it among the dead too", unnamed[0])
+	case len(unnamed) > 1:
+		return refused("%s did not answer: bring them back, or name them among the dead too", upkeep.List(unnamed))
 	}
 	plan := "it has the best log of the survivors"
 	if best == nil {

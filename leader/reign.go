@@ -22,6 +22,8 @@ type reign struct {
 	followers     map[uint64]*follower
 	seatsIndex    uint64 // The change of seats that followers reflects.
 	cause         string
+	// shown is true once an Effects has told of the lease.
+	shown bool
 
 	handover *handover
 	// calmUntil spaces out handovers that fail.
@@ -32,11 +34,13 @@ type reign struct {
 	// pending is the log index of the last change to seats, policy or drains.
 	pending     uint64
 	pendingStep string
-	upkeepAt    time.Time
-	shunned     map[uint64]time.Time
-	inbox       []*inquiry
-	locks       lockService
-	answers     []keptAnswer
+	// decided is the last such change to be committed, or else the term's first entry.
+	decided  uint64
+	upkeepAt time.Time
+	shunned  map[uint64]time.Time
+	inbox    []*inquiry
+	locks    lockService
+	answers  []keptAnswer
 }
 
 // tenure is the last lease that this member held, and what its record says.
@@ -60,6 +64,7 @@ func (m *Machine) beginReign(now time.Time) {
 		floor: m.log.Commit(), commit: m.log.Commit(), cause: m.causeOfElection(),
 		followers: map[uint64]*follower{}, shunned: map[uint64]time.Time{},
 	}
+	_, m.reign.decided = m.log.Last()
 	m.election, m.heard.successor = election{}, 0
 	m.trackSeats(now)
 }
@@ -161,7 +166,7 @@ func (m *Machine) applied(now time.Time) {
 	m.drainsSeen = seen
 	if r := m.reign; r != nil && (r.pending != 0 || r.seatsIndex != m.log.Ledger().SeatsIndex) {
 		if r.pending != 0 && m.log.Commit() >= r.pending {
-			r.pending, m.tenure.step = 0, r.pendingStep
+			r.decided, r.pending, m.tenure.step = r.pending, 0, r.pendingStep
 		}
 		r.upkeepAt, m.tenure.changed = now, true
 		m.trackSeats(now)

@@ -332,3 +332,29 @@ func TestRecoverWithNoVoterLeft(t *testing.T) {
 	s.must(last, r)
 	s.require(last.leads() && last.state.Policy.Voters == 3, "state is %+v", last.state)
 }
+
+// breakDisk makes a member's next save fail. Until then it looks healthy, since
+// an idle cluster writes nothing.
+func (s *sim) breakDisk(bad *node) {
+	s.beforeSave = func(n *node, _ Effects) {
+		if n == bad {
+			n.failDisk(time.Hour)
+		}
+	}
+}
+
+func TestDrainDoesNotCountOnAVoterThatCannotWrite(t *testing.T) {
+	s := cluster(t, 3, 3)
+	l, f := s.leader(), s.followers()
+	s.breakDisk(f[0])
+	s.refuses(l, on(OpDrain, f[1]), "must not be stopped")
+}
+
+func TestLeaveDoesNotCountOnAVoterThatCannotWrite(t *testing.T) {
+	s := cluster(t, 3, 3)
+	l, f := s.leader(), s.followers()
+	s.breakDisk(f[0])
+	ticket := s.ask(f[1], on(OpLeave))
+	s.keepsLeading(l, 5*sec)
+	s.require(!s.reply(ticket).OK && l.votes(f[1]), "voters are %v", s.voters())
+}

@@ -27,6 +27,11 @@ type inquiry struct {
 	// round is the renewal, asked at askedAt, whose answers count as fresh facts.
 	round   uint64
 	askedAt time.Time
+	// stored is the log index that confirms a drain, if enough voters have it by storeBy.
+	stored  uint64
+	storeBy time.Time
+	// released is true once this request has proposed the end of a drain.
+	released bool
 }
 
 type keptAnswer struct {
@@ -43,6 +48,11 @@ func (m *Machine) receiveRequest(now time.Time, from route, req *wire.Request) {
 	if i := slices.IndexFunc(r.answers, func(k keptAnswer) bool { return k.answer.Id == req.Id }); i >= 0 {
 		m.sendAnswer(now, from, r.answers[i].answer)
 		return
+	}
+	if d := req.GetDrain(); d != nil {
+		if f := m.follower(m.lookup(d.Name)); f != nil {
+			f.drainAskedAt = now
+		}
 	}
 	expires := now.Add(2 * m.cfg.Lease)
 	if i := slices.IndexFunc(r.inbox, func(q *inquiry) bool { return q.req.Id == req.Id }); i >= 0 {
@@ -108,7 +118,7 @@ func (m *Machine) decide(now time.Time, q *inquiry) *wire.Answer {
 	case *wire.Request_Drain:
 		return m.decideDrain(now, q, kind.Drain)
 	case *wire.Request_Release:
-		return m.decideRelease(now, kind.Release)
+		return m.decideRelease(now, q, kind.Release)
 	case *wire.Request_Depart:
 		return m.decideDeparture(now, q, kind.Depart)
 	case *wire.Request_Transfer:

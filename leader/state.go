@@ -60,7 +60,7 @@ func (m *Machine) refreshState(now time.Time) {
 	}
 	s.CaughtUp = leader != 0 && (leader == m.cfg.ID || seatIn(rec, m.cfg.ID) == nil ||
 		m.heard.term == rec.Term && m.log.Commit() >= max(m.heard.floor, rec.SeatsIndex))
-	s.Stopped = m.stopping && m.reign == nil && !now.Before(m.tenure.leadUntil)
+	s.Stopped = m.stopping && m.reign == nil && !now.Before(m.tenure.leadUntil) && !now.Before(m.stayUntil())
 }
 
 // describe turns a record into a status. Unless it is fresh from the leader,
@@ -92,7 +92,7 @@ func (m *Machine) describe(rec *wire.Record, led, fresh bool) Status {
 	if !led {
 		st.Problems = append(st.Problems, m.whyNoLeader(rec, voters, missing))
 	}
-	st.Problems = append(st.Problems, m.problems(rec, st.Seats)...)
+	st.Problems = append(st.Problems, m.problems(rec, st.Seats, healthy >= st.Quorum)...)
 	return st
 }
 
@@ -127,7 +127,7 @@ func (m *Machine) whyNoLeader(rec *wire.Record, voters int, missing []string) Pr
 		return Problem{"no-quorum", fmt.Sprintf(`only %d of %d voters are up, and a leader needs %d: bring back %s; if they are gone for good, see "muster recover"`,
 			voters-len(missing), voters, upkeep.Quorum(voters), upkeep.List(missing))}
 	case rec.Standing == wire.Record_STANDING_SERVES && p.alive():
-		return Problem{"no-leader", rec.Reason + "; a ready voter will take over"}
+		return Problem{"no-leader", rec.Reason + `; a voter will take over once it is ready, and "muster members" says why none is`}
 	case rec.Joint || m.log.Joint():
 		return Problem{"no-leader", `a change of voters is half done, so an election needs a majority of the old voters too; if they are gone for good, see "muster recover"`}
 	case rec.Reason != "":
@@ -140,12 +140,14 @@ func (m *Machine) whyNoLeader(rec *wire.Record, voters int, missing []string) Pr
 	return Problem{"no-leader", fmt.Sprintf("the leader %s has not been heard from; waiting for an election", rec.Name)}
 }
 
-func (m *Machine) problems(rec *wire.Record, seats []Seat) (list []Problem) {
+func (m *Machine) problems(rec *wire.Record, seats []Seat, quorate bool) (list []Problem) {
 	add := func(code, format string, args ...any) {
 		list = append(list, Problem{code, fmt.Sprintf(format, args...)})
 	}
 	advice := "restart it, or remove it: the policy never replaces a voter"
-	if after := time.Duration(rec.GetPolicy().GetReplaceAfterNs()); after > 0 {
+	if after := time.Duration(rec.GetPolicy().GetReplaceAfterNs()); !quorate {
+		advice = "restart it, since no voter can be replaced without a quorum"
+	} else if after > 0 {
 		advice = fmt.Sprintf("restart it, or a spare member takes its seat once it has been out for %v", after)
 	}
 	for _, s := range seats {

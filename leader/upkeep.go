@@ -20,7 +20,8 @@ const (
 // keepUp takes the next step of upkeep, if one is due.
 func (m *Machine) keepUp(now time.Time) {
 	r := m.reign
-	if now.Before(r.upkeepAt) || m.stopping || !m.settled(now) {
+	// A step needs a save, which would hold up the news of a lease just gained.
+	if now.Before(r.upkeepAt) || !r.shown || m.stopping || !m.settled(now) {
 		return
 	}
 	r.upkeepAt = now.Add(restFor)
@@ -43,6 +44,10 @@ func (m *Machine) keepUp(now time.Time) {
 	}
 	if step.Kind == upkeep.Blocked && !warm {
 		return // Some have not had the time to answer.
+	}
+	if step.Kind == upkeep.Change && !m.writable(m.seatsAfter(step), r.decided) {
+		r.upkeepAt = now // They store it in a moment, or soon count as down.
+		return
 	}
 	m.take(now, step)
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/leader/internal/ledger"
@@ -293,7 +294,8 @@ func names(members []upkeep.Member) string {
 		list = append(list, m.Name)
 	}
 	if len(members) > most {
-		list = append(list, fmt.Sprintf("%d more", len(members)-most))
+		slices.Sort(list)
+		return fmt.Sprintf("%s and %d more", strings.Join(list, ", "), len(members)-most)
 	}
 	return upkeep.List(list)
 }

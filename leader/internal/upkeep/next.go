@@ -138,7 +138,7 @@ func (v View) goals() (goals []goal, blocked string) {
 	case !healthy:
 	case n > v.Voters || n > 2 && n%2 == 0:
 		drop := 1 + n%2
-		goals = append(goals, goal{out: shed(voters, v.Leader, drop), why: fmt.Sprintf("to shrink to %d voters", n-drop)})
+		goals = append(goals, goal{out: shed(voters, v.Leader, drop), why: fmt.Sprintf("to shrink the voters to %d", n-drop)})
 	default:
 		if in, out := respread(voters, spares, v.Leader); in != nil {
 			goals = append(goals, goal{in: in, out: out, why: fmt.Sprintf("to replace %s, for a better spread of voters", out)})

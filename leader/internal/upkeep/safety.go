@@ -29,7 +29,7 @@ func CanStop(v View, ids []uint64) (bool, string) {
 	}
 	rest := voters.without(stopping...)
 	healthy, quorum := rest.count(Member.Healthy), Quorum(len(voters))
-	why := fmt.Sprintf("without %s, %d of %d voters are healthy, and a quorum is %d", stopping, healthy, len(voters), quorum)
+	why := fmt.Sprintf("without %s, %d of %d voters would be healthy, and a quorum is %d", stopping, healthy, len(voters), quorum)
 	if out := rest.where(func(m Member) bool { return !m.Healthy() }); healthy < quorum && len(out) > 0 {
 		why += fmt.Sprintf(" (already down, behind or drained: %s)", out)
 	}

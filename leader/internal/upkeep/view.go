@@ -127,8 +127,9 @@ func (g group) String() string {
 	return List(names)
 }
 
-// List writes names as "a, b and c".
+// List writes names in order, as "a, b and c".
 func List(names []string) string {
+	names = slices.Sorted(slices.Values(names))
 	if len(names) < 2 {
 		return strings.Join(names, "")
 	}
