@@ -18,6 +18,7 @@ const (
 	mistakes
 	costs
 	disruptions
+	locking
 )
 
 // cell is one system's result in one row.
@@ -126,6 +127,8 @@ func (b *bench) tables() string {
 		wideLines(b.rows(mistakes), listers...))
 	section("Upkeep", "Both counts should be 0. Neither peer looks after its own quorum.",
 		wideLines(b.rows(disruptions), muster))
+	section("Locks", "Every count should be 0. The wrapper is \"muster run\" or \"etcdctl lock\", and etcd's agent is its member on the same host.",
+		wideLines(b.rows(locking), electors...))
 	section("Idle cost", "Bytes include Ethernet, IP and transport headers. In brackets, the peer's cost over muster's: below 1, muster loses.",
 		wideLines(b.rows(costs), listers...))
 	return out.String()

@@ -42,7 +42,7 @@ func watchMuster(ctx context.Context, h *procnet.Host, f *feed) {
 	}
 	defer agent.Close()
 	for Sleep(ctx, 5*time.Millisecond) == nil {
-		for e, err := range agent.Watch(ctx) {
+		for e, err := range agent.Watch(ctx, api.EventMember, api.EventReady, api.EventForget, api.EventLeader) {
 			if err != nil {
 				break
 			}
