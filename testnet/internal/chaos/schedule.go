@@ -23,7 +23,7 @@ type Schedule struct {
 // String returns the scenario file.
 func (s Schedule) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "members = %d\n", s.Members)
+	fmt.Fprintf(&b, "members = %d\nlocks = 1\n", s.Members)
 	for _, step := range s.Steps {
 		fmt.Fprintf(&b, "\n[[step]]\n%s\n", step)
 	}

@@ -54,7 +54,7 @@ func (c *Cluster) Close() (Result, error) {
 	for _, d := range c.damage {
 		events[d.event].Until = time.Since(c.began)
 	}
-	found := slices.Concat(c.violations, c.leases.Violations(), c.falseFailures(), c.store.Violations())
+	found := slices.Concat(c.violations, c.leases.Violations(), c.locks.Violations(), c.falseFailures(), c.store.Violations())
 	slices.SortStableFunc(found, func(a, b check.Violation) int { return a.At.Compare(b.At) })
 	for _, v := range found {
 		result.Violations = append(result.Violations, Violation{v.At.Sub(c.began), v.Checker, v.Message})

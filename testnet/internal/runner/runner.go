@@ -57,6 +57,7 @@ type Cluster struct {
 
 	recorder   *watch.Recorder
 	leases     *check.Leases
+	locks      check.Locks
 	store      check.Store
 	history    check.History
 	events     []report.Event
@@ -145,6 +146,7 @@ func (c *Cluster) play(ctx context.Context) error {
 	if err := c.Start(ctx); err != nil {
 		return err
 	}
+	defer c.startHolders()()
 	for _, step := range c.scenario.Steps {
 		if err := c.Step(ctx, step); err != nil {
 			return err
@@ -236,7 +238,7 @@ func (c *Cluster) recoverAll(ctx context.Context) error {
 		return c.unmet(ctx, check.Recovery, "%v after all faults ended: %v", within, err)
 	}
 	c.note(report.Note, nil, "recovered in %v, and %s leads", round(time.Since(since)), c.lastLease().Member)
-	return nil
+	return c.awaitGrants(ctx)
 }
 
 // runCheck runs the scenario's check beside the first member that is up.

@@ -43,6 +43,7 @@ func Parse(file string, data []byte) (*Scenario, error) {
 	later := func(*value) {} // These keys depend on others, wherever they stand.
 	r.table(root, keys{
 		"members":        func(v *value) { count = r.integer(v, 1, MaxMembers) },
+		"locks":          func(v *value) { s.Locks = r.integer(v, 0, 16) },
 		"exec":           func(v *value) { s.Exec = Command{r.text(v), v.line} },
 		"check":          func(v *value) { s.Check = Command{r.text(v), v.line} },
 		"recover-within": func(v *value) { s.RecoverWithin = r.duration(v) },

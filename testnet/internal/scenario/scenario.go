@@ -28,6 +28,8 @@ type Scenario struct {
 	File        string
 	Members     []Member
 	Exec, Check Command
+	// Locks is how many locks a program on each member keeps taking.
+	Locks int
 	// RecoverWithin is zero when the cluster is not expected to recover.
 	RecoverWithin time.Duration
 	Steps         []Step

@@ -104,7 +104,8 @@ func (r *Recorder) Follow(ctx context.Context, observer string, c *client.Client
 	}
 	r.mu.Unlock()
 	for ctx.Err() == nil {
-		for event, err := range c.Watch(ctx) {
+		// Not of locks, which would add to the traffic that is being measured.
+		for event, err := range c.Watch(ctx, api.EventMember, api.EventReady, api.EventForget, api.EventLeader, api.EventVoter) {
 			if err == nil {
 				r.record(observer, &view.View, event)
 			}
