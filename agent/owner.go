@@ -58,6 +58,8 @@ func (o owner) Holder(name string) (gossip.Known, bool) {
 	return known(e), true
 }
 
+func (o owner) Hung() bool { return o.detection.hung() }
+
 func (o owner) Hear(m gossip.Message) { o.hear(m) }
 
 func (o owner) ForgetAfter() time.Duration { return o.view.Load().State.Policy.ForgetAfter }

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"net/netip"
 	"time"
 
@@ -62,7 +63,7 @@ func newRoster(a *agent, stored map[string][]byte) (*roster, error) {
 
 // worthSaving leaves out suspicion and readiness, which come and go.
 func worthSaving(old *view.Entry, m detector.Member) bool {
-	return old == nil || old.Boot != m.Boot || old.Live() != m.Live() || old.Status != detector.Left && m.Status == detector.Left
+	return old == nil || old.Boot != m.Boot || old.Live() != m.Live() || !m.Live() && old.Cause != m.Cause || !maps.Equal(old.Tags, m.Tags)
 }
 
 func (r *roster) touch() {

@@ -16,6 +16,9 @@ type check struct {
 	nonce    uint64
 	began    time.Time
 	evidence []Observation
+	// silentSince is when it began, moved on by each pause of this process. If
+	// pauses restarted the long deadlines, regular ones would put them off for ever.
+	silentSince time.Time
 	probe
 
 	// judging means that the check may change the member's status. Without it
@@ -61,7 +64,7 @@ func (cs *checks) deadline() time.Time {
 func (d *Detector) checkOf(m *member) *check {
 	if m.check == nil {
 		m.nonce = d.rand.Uint64()
-		m.check = &check{m: m, nonce: m.nonce, began: d.now}
+		m.check = &check{m: m, nonce: m.nonce, began: d.now, silentSince: d.now}
 		m.check.nextPing = d.now
 		d.checks.running = append(d.checks.running, m.check)
 	}
@@ -132,8 +135,9 @@ func (d *Detector) probeTime(m *member) time.Duration {
 	return d.strain.stretch(d.times.probe) + 2*m.rtt
 }
 
-// restart gives the member its full time again, after a pause of this process.
-func (d *Detector) restart(c *check) {
+// restart gives the member a whole probe again, after a pause of this process.
+func (d *Detector) restart(c *check, pause time.Duration) {
+	c.silentSince = earliest(c.silentSince.Add(pause), d.now)
 	c.began, c.pings, c.nextPing = d.now, 0, d.now
 	for _, t := range []*time.Time{&c.suspectAt, &c.endAt, &c.crashAt} {
 		if !t.IsZero() {
@@ -172,6 +176,9 @@ func (d *Detector) tickChecks() {
 	cs.running = slices.DeleteFunc(cs.running, func(c *check) bool { return c.m.check != c })
 	if cs.next = next; len(cs.running) > paceCount {
 		cs.next = next.Add(checkGrid - 1).Truncate(checkGrid)
+	}
+	if len(cs.queue) > 0 && d.reached(cs.nextStart) { // A step has begun a sweep.
+		d.tickChecks()
 	}
 }
 

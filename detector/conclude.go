@@ -20,7 +20,7 @@ func (d *Detector) concludeCrash(c *check) {
 // conclude judges a burst that got no answer.
 func (d *Detector) conclude(c *check) {
 	c.note(d.now, d.self.ID, NoAnswer)
-	switch waited := d.now.Sub(c.began); {
+	switch waited := d.now.Sub(c.silentSince); {
 	case !c.crashAt.IsZero():
 		// concludeCrash is about to.
 	case c.handshake() || c.rumour == Stalled || c.m.Cause == Stalled:
@@ -32,7 +32,7 @@ func (d *Detector) conclude(c *check) {
 			d.accuse(c, Stalled)
 		}
 		d.setStatus(c.m, Suspect, Stalled, c.evidence)
-		c.endAt = c.began.Add(d.times.stall)
+		c.endAt = c.silentSince.Add(d.times.stall)
 	case d.health.lossy && waited < d.times.alone:
 		c.endAt = d.now.Add(d.probeTime(c.m))
 	case c.rumour != NoCause:
@@ -64,7 +64,7 @@ func (d *Detector) concludeAlone(c *check, waited time.Duration) {
 	}
 	d.sweep()
 	d.recruit(c)
-	c.endAt = earliest(d.now.Add(d.probeTime(c.m)), c.began.Add(d.times.alone))
+	c.endAt = earliest(d.now.Add(d.probeTime(c.m)), c.silentSince.Add(d.times.alone))
 }
 
 func (d *Detector) fail(c *check, cause Cause) {

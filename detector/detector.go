@@ -89,6 +89,9 @@ func (d *Detector) Forget(id uint64) bool {
 	}
 	d.endCheck(m)
 	d.table.remove(m)
+	if len(d.ring) == 1 && len(d.failed) == 0 {
+		d.health.isolated = false // Nobody is left to be cut off from.
+	}
 	return true
 }
 
@@ -179,7 +182,7 @@ func (d *Detector) advance(now time.Time) {
 		w.quietSince = now
 	}
 	for _, c := range d.checks.running {
-		d.restart(c)
+		d.restart(c, lateness)
 	}
 }
 

@@ -13,6 +13,8 @@ const (
 	hailGap   = 100 * time.Millisecond
 	// hailLinger is how long the echo of the last ping is still believed.
 	hailLinger = maxRTT
+	// hailRenewal is when a hail that healing keeps going takes a new nonce.
+	hailRenewal = 2 * hailLinger
 	// askAfter is how many pings go unanswered before a witness is asked too.
 	askAfter = 2
 	// inquiryTries keeps "muster why" prompt for a member that is silent.
@@ -25,8 +27,11 @@ const (
 // hail pings a member that may be new, restarted or back. Unlike a check, its
 // silence changes nothing.
 type hail struct {
-	to    Peer
-	nonce uint64
+	to Peer
+	// earlier is the nonce before the one drawn at renewed. Both are awaited.
+	nonce, earlier uint64
+	renewed        time.Time
+
 	sent  int
 	tries int
 	due   time.Time
@@ -80,7 +85,8 @@ func (d *Detector) hail(p Peer, tries int) *hail {
 		if len(hs.byID) >= maxMembers {
 			return nil
 		}
-		h = &hail{to: p, nonce: d.rand.Uint64(), tries: tries}
+		nonce := d.rand.Uint64()
+		h = &hail{to: p, nonce: nonce, earlier: nonce, renewed: d.now, tries: tries}
 		hs.byID[p.ID] = h
 		hs.queue = append(hs.queue, h)
 		return h
@@ -91,6 +97,10 @@ func (d *Detector) hail(p Peer, tries int) *hail {
 	if h.sent >= h.tries { // It was only waiting for a late echo.
 		h.sent, h.due, hs.next = 0, d.now, d.now
 		h.tries = tries
+		if d.now.Sub(h.renewed) > d.strain.stretch(hailRenewal) {
+			// Neither a nonce nor an address that never answered may last for ever.
+			h.to, h.earlier, h.nonce, h.renewed = p, h.nonce, d.rand.Uint64(), d.now
+		}
 	}
 	h.tries = max(h.tries, tries)
 	return h
@@ -154,7 +164,7 @@ func (d *Detector) endHail(h *hail) {
 // hailAnswered reports whether an echo, or a witness's report, is proof of life.
 func (d *Detector) hailAnswered(id, nonce, by uint64) bool {
 	h := d.hails.byID[id]
-	if h == nil || h.nonce != nonce {
+	if h == nil || nonce != h.nonce && nonce != h.earlier {
 		return false
 	}
 	q := h.inquiry

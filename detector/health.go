@@ -100,6 +100,7 @@ func (d *Detector) Health() Health {
 		}
 	}
 	h := &d.health
-	converged := differ == 0 && (agree > 0 || len(d.ring) == 1 && len(d.hails.queue) == 0)
+	alone := len(d.ring) == 1 && len(d.hails.queue) == 0 && len(d.checks.queue) == 0 && len(d.checks.running) == 0
+	converged := differ == 0 && (agree > 0 || alone)
 	return Health{Converged: converged && !h.isolated, Isolated: h.isolated, Lossy: h.lossy}
 }

@@ -174,6 +174,9 @@ func (d *Detector) alive(id, boot uint64, card *wire.Card, by uint64) {
 	if was.Status == Failed && was.Cause != Crashed {
 		d.hails.healAll = true // The partition that hid one may have hidden the rest.
 	}
+	if was.Status == Failed && len(was.Evidence) > 0 {
+		d.sendMissedGoodbyes(m.peer(), was.Evidence[0].At)
+	}
 	if !was.Live() && len(d.ring) == 2 {
 		d.sendView(m.peer()) // The first member met knows the others.
 	}

@@ -18,6 +18,9 @@ const (
 	// nearby is a round trip too short to matter to any deadline.
 	nearby     = 5 * time.Millisecond
 	readingGap = 150 * time.Millisecond
+	// maxBeat holds however long FailAfter is, since beats also carry the digest
+	// that founding and repair wait for.
+	maxBeat = time.Second
 
 	// At most paceCount checks, and as many hails, start in each paceGap, so
 	// that the answers fit in a socket's buffer.
@@ -48,7 +51,7 @@ type timing struct {
 func newTiming(cfg Config) timing {
 	unit := cfg.FailAfter / 150
 	return timing{
-		beat: 20 * unit, nudge: 30 * unit, silence: 50 * unit,
+		beat: min(20*unit, maxBeat), nudge: 30 * unit, silence: 50 * unit,
 		ping: 3 * unit, probe: 33 * unit, grace: 12 * unit,
 		alone: 470 * unit, stall: cfg.StallAfter,
 	}

@@ -2,7 +2,9 @@ package detector
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/detector/internal/wire"
@@ -14,6 +16,8 @@ const (
 	// While members keep coming and going, views are exchanged this often.
 	churnGap       = time.Second
 	churnPerMember = 2 * time.Millisecond
+	// About this many members tell one that is back of the goodbyes that it missed.
+	goodbyeTellers = 8
 )
 
 // repair tracks a difference between the local view and a neighbour's.
@@ -62,6 +66,23 @@ func (d *Detector) sendView(to Peer) {
 func (d *Detector) sendGone(to Peer, m *member) {
 	v := &wire.View{Reply: true, Gone: []*wire.Verdict{d.verdict(m, m.Cause, nil)}}
 	d.send(to, &wire.Message{Kind: &wire.Message_View{View: v}})
+}
+
+// sendMissedGoodbyes tells a member that was out of reach who has left since.
+// It would go on calling them failed, as digests cover only the live.
+func (d *Detector) sendMissedGoodbyes(to Peer, since time.Time) {
+	if d.rand.IntN(len(d.ring)) >= goodbyeTellers {
+		return
+	}
+	v := &wire.View{Reply: true}
+	for _, id := range slices.Sorted(maps.Keys(d.members)) {
+		if m := d.members[id]; m.Status == Left && len(m.Evidence) > 0 && m.Evidence[0].At.After(since.Add(-d.times.alone)) {
+			v.Gone = append(v.Gone, d.verdict(m, m.Cause, nil))
+		}
+	}
+	if len(v.Gone) > 0 {
+		d.send(to, &wire.Message{Kind: &wire.Message_View{View: v}})
+	}
 }
 
 // onView turns each difference into a hail or a check. Nothing is taken on trust

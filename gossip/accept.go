@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -94,6 +95,9 @@ func (n *Node) answer(conn net.Conn) (caller, bool) {
 	if holder, ok := n.cfg.Owner.Holder(c.hello.GetName()); ok && joining {
 		reply.Holder = &wire.Holder{Id: holder.ID, Boot: holder.Boot, Addr: holder.Addr.String(), Live: holder.Live}
 	}
+	if !joining && !n.outwaitHang(conn) {
+		return c, false
+	}
 	if _, err := conn.Write(appendFrame(nil, n.greeting(reply))); err != nil {
 		return c, false
 	}
@@ -112,4 +116,18 @@ func (n *Node) answer(conn net.Conn) (caller, bool) {
 		n.routes.mirrorBack(c.Peer)
 	}
 	return c, !joining
+}
+
+// outwaitHang keeps a caller waiting while the agent hangs, since the answer to
+// a link is proof of life. It reports whether the caller is still there.
+func (n *Node) outwaitHang(conn net.Conn) bool {
+	const recheck = 100 * time.Millisecond
+	for n.cfg.Owner.Hung() {
+		_ = conn.SetReadDeadline(time.Now().Add(recheck))
+		if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return false
+		}
+		_ = conn.SetDeadline(time.Now().Add(greetTimeout))
+	}
+	return true
 }

@@ -112,7 +112,7 @@ func (j *joiner) resolve(ctx context.Context, name string) ([]netip.AddrPort, er
 		}
 	}
 	var addrs []netip.AddrPort
-	for _, ip := range ips[:min(len(ips), maxJoin)] {
+	for _, ip := range ips[:min(len(ips), maxResolved)] {
 		addrs = append(addrs, netip.AddrPortFrom(ip.Unmap(), uint16(port)))
 	}
 	return addrs, nil
@@ -202,8 +202,10 @@ func (j *joiner) checkHolder(ctx context.Context, h *wire.Holder) error {
 			return errNameBusy
 		}
 	}
-	// Its votes since that copy was made are lost, and could be cast again.
-	if h.GetId() == self.ID && h.GetBoot() > self.Boot {
+	// Its votes since that copy was made are lost, and could be cast again. Nobody
+	// hears of a boot before its run is admitted, so until then the same boot
+	// is another run's.
+	if h.GetId() == self.ID && (h.GetBoot() > self.Boot || h.GetBoot() == self.Boot && !j.isAdmitted()) {
 		return conflict{fmt.Errorf("the cluster has seen a later run of %q than this data directory holds, so it is an old copy: empty it to join as a new member", j.n.cfg.Name)}
 	}
 	return nil

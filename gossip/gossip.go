@@ -66,6 +66,8 @@ type Owner interface {
 	Known() []Known
 	// Holder finds the member known by a name.
 	Holder(name string) (Known, bool)
+	// Hung reports whether the agent has stopped taking what is delivered.
+	Hung() bool
 	// Hear hands over a user event or a query.
 	Hear(Message)
 	// ForgetAfter is how long a member that is down stays listed. Zero is for ever.

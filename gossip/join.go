@@ -21,8 +21,9 @@ const (
 	// the rest.
 	lonelyRemembered = 32
 	joinedRemembered = 2
-	// maxJoin bounds the join list, and the addresses that one name stands for.
-	maxJoin = 256
+	// maxJoin bounds the join list, and maxResolved the addresses of one name.
+	maxJoin     = 1024
+	maxResolved = 256
 )
 
 // joiner dials the join addresses and the members that are not live, for ever.
@@ -77,7 +78,7 @@ func (j *joiner) calledBy(addr netip.AddrPort) {
 func (n *Node) Challenge(addr netip.AddrPort) {
 	j := &n.joiner
 	j.mu.Lock()
-	if len(j.once) < maxJoin && !slices.Contains(j.once, addr) {
+	if len(j.once) < maxResolved && !slices.Contains(j.once, addr) {
 		j.once = append(j.once, addr)
 	}
 	j.mu.Unlock()

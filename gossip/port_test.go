@@ -11,6 +11,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,7 +21,9 @@ import (
 var testKey = []byte("sixteen bytes...")
 
 // loner is the Owner of a member that knows nobody.
-type loner struct{}
+type loner struct{ hung *atomic.Bool }
+
+func (l loner) Hung() bool { return l.hung.Load() }
 
 func (loner) Deliver(Peer, Channel, []byte, bool) {}
 func (loner) Sighted(Peer, bool)                  {}
@@ -35,7 +38,7 @@ func (loner) Store(string, []byte) error          { return nil }
 func newNode(t testing.TB, port *Port, id uint64, addr netip.AddrPort, label string) *Node {
 	n, err := New(port, Config{
 		Self: Peer{ID: id, Boot: 1, Addr: addr}, Name: addr.String(), Label: label, Keys: [][]byte{testKey},
-		Owner: loner{}, Logger: slog.New(slog.DiscardHandler),
+		Owner: loner{new(atomic.Bool)}, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -137,7 +140,7 @@ func TestTheOldEncryptionVersionNeverReachesMemberlist(t *testing.T) {
 	}
 }
 
-func TestMembersWithALabelExchangeStateAndKeys(t *testing.T) {
+func TestMembersWithALabelExchangeStateAndStoreKeys(t *testing.T) {
 	a, b := runNode(t, 1, "prod"), runNode(t, 2, "prod")
 	if err := b.swim.exchange(a.cfg.Self.Addr); err != nil {
 		t.Fatal(err)
@@ -153,5 +156,25 @@ func TestAGreetingOverTheLimitIsJunk(t *testing.T) {
 	_, _ = conn.Write([]byte{0xb5, 0, 0x80, 0, 0})
 	if _, err := io.ReadAll(conn); errors.Is(err, os.ErrDeadlineExceeded) || n.Junk() != 1 {
 		t.Errorf("read gave %v, and %d were counted", err, n.Junk())
+	}
+}
+
+func TestAHungAgentDoesNotAnswerALink(t *testing.T) {
+	a, b := runNode(t, 1, ""), runNode(t, 2, "")
+	hung := a.cfg.Owner.(loner).hung
+	hung.Store(true)
+	events := make(chan LinkEvent, 3)
+	defer b.Link(a.cfg.Self, func(e LinkEvent) { events <- e })()
+	if e := <-events; e != Opened {
+		t.Fatalf("the link began with %d", e)
+	}
+	select {
+	case e := <-events:
+		t.Fatalf("a hung agent's link went on to %d", e)
+	case <-time.After(300 * time.Millisecond):
+	}
+	hung.Store(false)
+	if e := <-events; e != Answered {
+		t.Errorf("after the hang the link went on to %d", e)
 	}
 }

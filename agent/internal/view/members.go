@@ -15,6 +15,9 @@ func (u *Update) SetMember(m detector.Member) { u.SetMemberSince(m, u.wall) }
 
 // SetMemberSince is SetMember for a status that may have begun earlier.
 func (u *Update) SetMemberSince(m detector.Member, since time.Time) {
+	if old := u.ByID(m.ID); old != nil && old.Name != m.Name {
+		u.Remove(old)
+	}
 	shown := u.listed(m.Name)
 	e := &Entry{Member: m, Since: since, readySince: since, firstSeen: u.wall, skew: u.wall.Sub(u.now), account: u.account(m)}
 	prior, known := u.byName.Get(e)

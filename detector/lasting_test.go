@@ -1,0 +1,84 @@
+package detector
+
+import (
+	"testing"
+	"time"
+)
+
+// These tests are about states that must not last for ever.
+
+func TestRegularPausesOfItsOwnDoNotPutOffAVerdictForEver(t *testing.T) {
+	for name, silence := range map[string]func(*rig){
+		"stalled": func(r *rig) { r.answering[3] = false; r.accuse(2, 3, 1, Stalled) },
+		"alone":   func(r *rig) { clear(r.answering) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			silence(r)
+			for range 5 {
+				r.run(3 * time.Second)
+				r.now = r.now.Add(500 * time.Millisecond)
+			}
+			r.want(3, Failed)
+		})
+	}
+}
+
+func TestALongPauseOfItsOwnDoesNotCountTowardAStall(t *testing.T) {
+	r := newRig(t)
+	r.answering[3] = false
+	r.accuse(2, 3, 1, Stalled)
+	r.run(time.Second)
+	r.now = r.now.Add(time.Minute)
+	r.run(8 * time.Second)
+	r.want(3, Suspect)
+}
+
+func (r *rig) fail(id uint64) {
+	r.t.Helper()
+	r.answering[id] = false
+	r.accuse(2, id, r.boots[id], Unreachable)
+	r.run(time.Second)
+	r.want(id, Failed)
+}
+
+func TestTheEchoOfAnOldHealingPingDoesNotRevive(t *testing.T) {
+	r := newRig(t)
+	r.fail(3)
+	queued := r.pings[3]
+	r.run(time.Minute)
+	r.echo(3, queued)
+	r.want(3, Failed)
+}
+
+func TestASlowEchoOfAHealingPingAlwaysRevives(t *testing.T) {
+	for wait := time.Duration(0); wait < 5*time.Second; wait += slowPing {
+		r := newRig(t)
+		r.fail(3)
+		r.run(wait)
+		slow := r.pings[3]
+		r.run(maxRTT - slowPing)
+		r.echo(3, slow)
+		r.want(3, Alive)
+	}
+}
+
+func TestAFalseHintOfAMoveDoesNotDivertHealingForEver(t *testing.T) {
+	r := newRig(t)
+	r.fail(3)
+	r.d.Sight(r.now, Peer{ID: 3, Boot: 2, Addr: addrOf(99)})
+	r.run(10 * time.Second)
+	if to := r.d.hails.byID[3].to; to != r.peer(3) {
+		t.Errorf("it still pings %+v", to)
+	}
+}
+
+func TestAViewIsNotConvergedWhileRememberedMembersAreUnchecked(t *testing.T) {
+	now := time.Unix(1000, 0)
+	d := New(Config{ID: 1, Boot: 2, FailAfter: 1500 * time.Millisecond, StallAfter: 10 * time.Second}, now)
+	d.Recall(now, Member{ID: 2, Boot: 1, Profile: Profile{Name: "b", Addr: addrOf(2)}})
+	d.Effects(now)
+	if d.Health().Converged {
+		t.Error("it lists only itself, and calls that converged")
+	}
+}
