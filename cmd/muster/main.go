@@ -38,6 +38,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			runCommand(), locksCommand(),
 			readyCommand(), safeToStopCommand(), drainCommand(), transferCommand(),
 			policyCommand(), leaveCommand(), removeCommand(), recoverCommand(),
+			tagsCommand(), eventCommand(), queryCommand(), rttCommand(), keysCommand(),
 			completionCommand(), manualCommand(), versionCommand(), helpCommand(),
 		},
 		HideHelp:                  true,

@@ -11,6 +11,7 @@ import (
 // refusal, worded for the operator.
 type Backend interface {
 	Locker
+	SerfBackend
 	Members() api.Members
 	Member(ctx context.Context, name string) (api.MemberDetail, bool)
 	Leader() api.Leader

@@ -61,6 +61,7 @@ func (h *handler) safeToStop(w http.ResponseWriter, r *http.Request) {
 	} else if verdict, err := h.agent.SafeToStop(r.Context(), query["name"]); err != nil {
 		refuseChange(w, r, err)
 	} else {
+		verdict.Locks = list(verdict.Locks)
 		answer(w, verdict)
 	}
 }

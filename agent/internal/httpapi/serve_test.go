@@ -34,10 +34,13 @@ var (
 )
 
 // fake is a follower whose Init never ends.
-type fake struct{ *feed.Feed }
+type fake struct {
+	*feed.Feed
+	SerfBackend // Nil: the requests here are refused before they reach it.
+}
 
 func newFake() fake {
-	f := fake{feed.New()}
+	f := fake{Feed: feed.New()}
 	f.publish()
 	return f
 }
@@ -176,7 +179,7 @@ func TestEveryAnswerIsJSONWithAFittingStatus(t *testing.T) {
 		{"POST /v1/join", `{"addrs":["a"`, 400, "bad body"},
 		{"POST /v1/join", `{"addrs":["a"]}{}`, 400, "more than one"},
 		{"POST /v1/join", strings.Repeat(" ", maxBody+1), 413, "too large"},
-		{"GET /v1/safe-to-stop?name=a&name=b", "", 200, `{"safe":false,"reason":"a+b"}`},
+		{"GET /v1/safe-to-stop?name=a&name=b", "", 200, `{"safe":false,"reason":"a+b","locks":[]}`},
 		{"GET /v1/safe-to-stop", "", 400, "name a member"},
 		{"POST /v1/drain", `{"name":"a","for_ms":9223372036854775807}`, 400, "3650 days"},
 		{"POST /v1/leave", "", 409, "the only voter"},
@@ -184,6 +187,11 @@ func TestEveryAnswerIsJSONWithAFittingStatus(t *testing.T) {
 		{"POST /v1/remove", `{"name":"a"}`, 422, "no such member"},
 		{"POST /v1/policy", `{"voters":4}`, 400, "odd"},
 		{"POST /v1/policy", `{"forget_after_ms":-1}`, 400, "forget_after_ms"},
+		{"POST /v1/tags", `{"set":{"a":"b"},"delete":["a"]}`, 400, "both set and deleted"},
+		{"POST /v1/event", `{"name":"a\n"}`, 400, "control characters"},
+		{"POST /v1/query", `{"name":"a","tags":{"b":")|("}}`, 400, "bad filter"},
+		{"GET /v1/rtt", "", 400, "name a member"},
+		{"POST /v1/keys/install", `{"key":"AAAA"}`, 400, "3 bytes"},
 		{"PUT /v1/ready/hold", `{"reason":"a b"}`, 400, "one word"},
 		{"PUT /v1/ready/hold", "", 200, "Held"},
 		{"DELETE /v1/ready/hold", "", 200, `"holds":[]`},
