@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -135,10 +136,22 @@ func (s *setup) read(c *cli.Context) (err error) {
 	if s.jsonLog = format == "json"; !s.jsonLog && format != "text" {
 		return usagef("--log-format %.80q: give text or json", format)
 	}
+	for _, name := range []string{"key-file", "http-token-file"} {
+		if isMisplacedSecret(c.String(name)) {
+			return usagef("--%s takes the name of a file, and this looks like the secret itself; save it in one", name)
+		}
+	}
 	if s.Config, err = agentConfig(c); err != nil {
 		return err
 	}
 	return s.Validate()
+}
+
+// isMisplacedSecret spots the output of "muster keygen" given as a path, which
+// an error about the missing file would put in the log.
+func isMisplacedSecret(path string) bool {
+	_, err := os.Stat(path)
+	return err != nil && regexp.MustCompile(`[A-Za-z0-9+/]{22,}=+\s*$`).MatchString(path)
 }
 
 func agentConfig(c *cli.Context) (cfg agent.Config, err error) {
