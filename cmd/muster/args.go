@@ -202,14 +202,14 @@ func checkValue(flag cli.Flag, source, value string) error {
 	return nil
 }
 
-// checkArguments holds a command to its ArgsUsage: none, ONE, [ONE] or MANY...
+// checkArguments holds a command to its ArgsUsage, whose words are each ONE, [OPTIONAL] or MANY...
 func checkArguments(cmd *cli.Command, args []string) error {
 	usage := fmt.Sprintf("usage: muster %s [flags] %s", cmd.Name, cmd.ArgsUsage)
 	limit := len(strings.Fields(cmd.ArgsUsage))
 	switch {
 	case slices.Contains(args, ""):
 		return usagef("an argument is empty; %s", strings.TrimSpace(usage))
-	case len(args) < limit && !strings.HasPrefix(cmd.ArgsUsage, "["):
+	case len(args) < limit-strings.Count(cmd.ArgsUsage, "["):
 		return usagef("an argument is missing; %s", usage)
 	case len(args) > limit && !strings.HasSuffix(cmd.ArgsUsage, "..."):
 		return usagef(`unexpected argument %.80q; %s`, args[limit], cmp.Or(hintFor(cmd), strings.TrimSpace(usage)))
