@@ -29,6 +29,8 @@ type Options struct {
 	Runs int
 	// Window is how long idling, loss and load last.
 	Window time.Duration
+	// ChurnFor is how long the churn trial lasts.
+	ChurnFor time.Duration
 	// Loopback does without namespaces even where they work.
 	Loopback bool
 }
@@ -50,6 +52,9 @@ func (o Options) Check() error {
 	}
 	if o.Window < time.Second {
 		return fmt.Errorf("a window of %s is too short to count anything: give 1s or more", o.Window)
+	}
+	if slices.Contains(o.Only, "churn") && o.ChurnFor < shortestChurn {
+		return fmt.Errorf("%s of churn is too short to compare anything: give %s or more", o.ChurnFor, shortestChurn)
 	}
 	return nil
 }
@@ -110,7 +115,7 @@ func (b *bench) note(format string, args ...any) {
 func (b *bench) plan() {
 	var skipped []string
 	for _, t := range trials {
-		if len(b.Only) > 0 && !slices.ContainsFunc(b.Only, t.matches) {
+		if (len(b.Only) > 0 || t.onRequest) && !slices.ContainsFunc(b.Only, t.matches) {
 			continue
 		}
 		if t.namespaces && b.kind == procnet.Loopback {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/testnet/internal/bench/cluster"
+	"github.com/muster/muster/testnet/internal/procnet"
 )
 
 func (b *bench) runStages(ctx context.Context) {
@@ -69,7 +70,11 @@ func (j *job) setUp(ctx context.Context) error {
 		return err
 	}
 	system.Flags = j.flags
-	if j.Cluster, err = cluster.New(j.bench.kind, system, j.size); err != nil {
+	kind := j.bench.kind
+	if j.loopback {
+		kind = procnet.Loopback
+	}
+	if j.Cluster, err = cluster.New(kind, system, j.size); err != nil {
 		return err
 	}
 	for _, i := range j.All() {

@@ -35,6 +35,10 @@ type trial struct {
 	namespaces bool
 	stage      stage
 	flags      func(*procnet.Host) []string
+	// loopback is true when this program must itself reach the members' ports.
+	loopback bool
+	// onRequest keeps a long trial out of a run that does not name it.
+	onRequest bool
 }
 
 // A stage says what a trial shares the machine with.
@@ -76,6 +80,8 @@ var trials = []trial{
 	{name: "loss", size: 32, systems: listers, run: loseEverywhere, namespaces: true},
 	{name: "inbound-loss", size: 32, systems: listers, run: loseInbound, namespaces: true},
 	{name: "busy", size: 32, systems: listers, run: keepCoresBusy, stage: last},
+	{name: "flood", size: 5, systems: []string{muster}, run: flood, loopback: true, stage: alone},
+	{name: "churn", size: 6, systems: []string{muster}, run: churn, loopback: true, onRequest: true},
 	{name: "idle-5", size: 5, systems: listers, run: idle, namespaces: true, stage: calibrating},
 	{name: "idle-32", size: 32, systems: listers, run: idle, namespaces: true, stage: calibrating},
 }
