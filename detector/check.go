@@ -28,7 +28,7 @@ type check struct {
 	suspectAt time.Time
 	endAt     time.Time
 	// watched means that its beats stopped or its link closed. A mere hint is not
-	// shown as suspicion until the witnesses have failed too.
+	// shown as suspicion until every member has had the chance to vouch.
 	watched bool
 	// closed means that its link closed, so a refusal needs no witnesses.
 	closed bool

@@ -39,12 +39,12 @@ func (d *Detector) conclude(c *check) {
 		d.showSuspicion(c)
 		d.fail(c, Unreachable)
 	case c.confirmed():
-		d.showSuspicion(c)
 		if d.accuse(c, Unreachable) {
 			// The others take longer than this anyway, and one may vouch.
 			c.endAt = d.now.Add(d.times.grace + 2*c.m.rtt)
 			return
 		}
+		d.showSuspicion(c)
 		d.fail(c, Unreachable)
 	default:
 		d.concludeAlone(c, waited)

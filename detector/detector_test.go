@@ -24,6 +24,7 @@ type rig struct {
 	pings     map[uint64]*wire.Ping
 	dials     []Dial
 	verdicts  []*wire.Verdict
+	reports   []*wire.Report
 	changes   []Member
 }
 
@@ -71,6 +72,9 @@ func (r *rig) run(span time.Duration) {
 				r.t.Fatal(err)
 			}
 			r.verdicts = append(r.verdicts, msg.GetNotice().GetVerdicts()...)
+			if report := msg.GetReport(); report != nil {
+				r.reports = append(r.reports, report)
+			}
 			if p := msg.GetPing(); p != nil {
 				if r.pings[m.To.ID] = p; r.answering[m.To.ID] {
 					r.echo(m.To.ID, p)
@@ -238,4 +242,27 @@ func FuzzReceive(f *testing.F) {
 			}
 		}
 	})
+}
+
+// SWIM keeps declaring dead a member that few can reach, and the witnesses drawn
+// may all be among the rest.
+func TestAHintIsNotShownUntilEveryoneCouldVouch(t *testing.T) {
+	r := newRig(t)
+	r.answering[3] = false
+	r.d.Doubt(r.now, r.peer(3))
+	report := func(by uint64, found Finding) {
+		r.from(by, &wire.Message{Kind: &wire.Message_Report{Report: &wire.Report{
+			Nonce: r.pings[3].GetNonce(), Subject: 3, Finding: wire.Finding(found), Card: r.card(3),
+		}}})
+	}
+	for end := r.now.Add(2 * time.Second); len(r.verdicts) == 0; r.run(10 * time.Millisecond) {
+		if report(2, NoAnswer); r.now.After(end) {
+			t.Fatal("it never told the others")
+		}
+	}
+	report(4, Answered)
+	r.run(time.Second)
+	if len(r.changes) > 0 {
+		t.Errorf("the hint changed %+v", r.changes)
+	}
 }

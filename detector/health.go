@@ -100,7 +100,14 @@ func (d *Detector) Health() Health {
 		}
 	}
 	h := &d.health
-	alone := len(d.ring) == 1 && len(d.hails.queue) == 0 && len(d.checks.queue) == 0 && len(d.checks.running) == 0
-	converged := differ == 0 && (agree > 0 || alone)
+	converged := differ == 0 && (agree > 0 || d.alone())
 	return Health{Converged: converged && !h.isolated, Isolated: h.isolated, Lossy: h.lossy}
+}
+
+// alone reports whether no other member is live, nor about to be. Pings to the
+// failed do not count, since those never end.
+func (d *Detector) alone() bool {
+	unlisted := func(h *hail) bool { return d.members[h.to.ID] == nil }
+	return len(d.ring) == 1 && len(d.checks.queue) == 0 && len(d.checks.running) == 0 &&
+		len(d.hails.queue) == 0 && !slices.ContainsFunc(d.hails.running, unlisted)
 }

@@ -3,6 +3,8 @@ package detector
 import (
 	"testing"
 	"time"
+
+	"github.com/muster/muster/detector/internal/wire"
 )
 
 // These tests are about states that must not last for ever.
@@ -80,5 +82,17 @@ func TestAViewIsNotConvergedWhileRememberedMembersAreUnchecked(t *testing.T) {
 	d.Effects(now)
 	if d.Health().Converged {
 		t.Error("it lists only itself, and calls that converged")
+	}
+}
+
+func TestAViewIsNotConvergedWhileItsFirstPeerIsBeingHailed(t *testing.T) {
+	r := &rig{t: t, now: time.Unix(1000, 0), pings: map[uint64]*wire.Ping{}}
+	r.d = New(Config{ID: 1, Boot: 1, FailAfter: 1500 * time.Millisecond, StallAfter: 10 * time.Second}, r.now)
+	r.d.Sight(r.now, r.peer(2))
+	if r.run(hailGap); r.d.Health().Converged {
+		t.Error("it has met a member that it does not list, and calls that converged")
+	}
+	if r.run(2 * time.Second); !r.d.Health().Converged {
+		t.Error("a hint that came to nothing keeps it from converging")
 	}
 }

@@ -79,7 +79,7 @@ func (d *Detector) tickNotices() {
 		for batch := range slices.Chunk(ns.verdicts, verdictsPerNotice) {
 			n := d.announce(&wire.Notice{Verdicts: batch}, noticeTries)
 			for id := range n.pending {
-				if d.members[id].Status == Suspect {
+				if m := d.members[id]; m.Status == Suspect || m.check != nil && m.check.accused != NoCause {
 					delete(n.pending, id)
 				}
 			}
@@ -164,7 +164,7 @@ func (d *Detector) onNotice(from Peer, m *member, n *wire.Notice) {
 	}
 	card := n.GetCard()
 	if p, ok := readCard(card); ok && card.GetBoot() == m.Boot && card.GetSeq() > m.seq && p.Addr == m.Addr {
-		d.update(m, func() { m.seq, m.Profile = card.GetSeq(), p })
+		d.update(m, func() { m.takeCard(card, p) })
 		d.changed(m)
 	}
 	if cause := Cause(n.GetGoodbye()); cause == Stopped || cause == Departed {

@@ -16,6 +16,8 @@ type member struct {
 	Member
 	// seq is the version of its card.
 	seq uint64
+	// unread is what a later release put in that card. A witness passes it on.
+	unread []byte
 	// heard is when any packet last came from this run of it.
 	heard time.Time
 	// refreshed is when it was last pinged for a sign of life.
@@ -99,10 +101,17 @@ func (m *member) hash() uint64 {
 }
 
 func (m *member) card() *wire.Card {
-	return &wire.Card{
+	c := &wire.Card{
 		Boot: m.Boot, Seq: m.seq, Name: m.Name, Addr: m.Addr.String(), Tags: m.Tags, Zone: m.Zone, Machine: m.Machine,
 		Priority: int64(m.Priority), NoVote: m.NoVote, Reason: m.Reason, Message: m.Message, HttpAddr: m.HTTPAddr,
 	}
+	c.ProtoReflect().SetUnknown(m.unread)
+	return c
+}
+
+// takeCard replaces the member's card. p is what readCard made of it.
+func (m *member) takeCard(c *wire.Card, p Profile) {
+	m.Boot, m.seq, m.Profile, m.unread = c.GetBoot(), c.GetSeq(), p, c.ProtoReflect().GetUnknown()
 }
 
 func readCard(c *wire.Card) (Profile, bool) {
@@ -160,7 +169,7 @@ func (d *Detector) alive(id, boot uint64, card *wire.Card, by uint64) {
 	if fresh || m.Status != Alive {
 		d.update(m, func() {
 			if fresh {
-				m.Boot, m.seq, m.Profile = boot, card.GetSeq(), profile
+				m.takeCard(card, profile)
 			}
 			if restarted || m.Status != Alive {
 				m.Status, m.Cause = Alive, NoCause

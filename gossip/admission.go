@@ -165,8 +165,8 @@ func (j *joiner) accept(ctx context.Context, t target, c caller) error {
 		return otherCluster(c.cluster, n.cluster.Load())
 	}
 	n.refusals.clear(t.addr.String())
+	n.cfg.Owner.Sighted(c.Peer, true) // First, or the agent could begin by thinking itself alone.
 	j.admit()
-	n.cfg.Owner.Sighted(c.Peer, true)
 	n.swim.meet(c.Addr)
 	return nil
 }

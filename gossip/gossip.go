@@ -209,6 +209,10 @@ func (n *Node) awaitRunning(ctx context.Context) error {
 // member should not announce itself.
 func (n *Node) Admitted() <-chan struct{} { return n.joiner.admitted }
 
+// Cluster is this member's cluster, or for a fresh member the first that it
+// met. Zero is none.
+func (n *Node) Cluster() uint64 { return n.cluster.Load() }
+
 // SetCluster names the cluster that this member now belongs to. Members of any
 // other are refused.
 func (n *Node) SetCluster(id uint64) {
