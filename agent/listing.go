@@ -10,8 +10,13 @@ import (
 	"github.com/muster/muster/gossip"
 )
 
-// forgetEvery is how often the list is searched for members to forget.
-const forgetEvery = 5 * time.Second
+const (
+	// forgetEvery is how often the list is searched for members to forget.
+	forgetEvery = 5 * time.Second
+	// maxDown keeps heavy churn from filling the detector's table, which would
+	// leave no room for a member that joins.
+	maxDown = 5000
+)
 
 // listing decides, within one update of the view, which members are listed.
 type listing struct {
@@ -80,15 +85,22 @@ func (l *listing) dropShadowed() {
 // It keeps voters, whose absence an operator must still be able to see.
 func (l *listing) forgetOld() {
 	after := l.State.Policy.ForgetAfter
-	var old []*view.Entry
+	var old, recent []*view.Entry
 	for e := range l.Agents() {
 		if e.Live() {
 			continue
 		}
-		due := after > 0 && time.Since(e.Since) >= after || slices.Contains(l.State.Removed, e.ID)
-		if _, seated := l.Seat(e.ID); due && !seated {
+		switch _, seated := l.Seat(e.ID); {
+		case seated:
+		case after > 0 && time.Since(e.Since) >= after || slices.Contains(l.State.Removed, e.ID):
 			old = append(old, e)
+		case e.Status != detector.Unknown:
+			recent = append(recent, e)
 		}
+	}
+	if extra := len(recent) - maxDown; extra > 0 {
+		slices.SortFunc(recent, func(a, b *view.Entry) int { return a.Since.Compare(b.Since) })
+		old = append(old, recent[:extra]...)
 	}
 	for _, e := range old {
 		l.forget(e)

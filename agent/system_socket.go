@@ -56,6 +56,13 @@ func listenOnSocket(path string, group int) (net.Listener, error) {
 	if err := sockpath.CheckDir(path); err != nil {
 		return nil, unusable(err)
 	}
+	unlock, err := lockSocket(path)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return nil, fmt.Errorf("another agent is starting at %s; stop that one, or give this one its own --socket", path)
+	} else if err != nil {
+		return nil, unusable(err)
+	}
+	defer unlock()
 	if err := removeStaleSocket(path); err != nil {
 		return nil, err
 	}
@@ -79,6 +86,31 @@ func listenOnSocket(path string, group int) (net.Listener, error) {
 		return nil, unusable(err)
 	}
 	return ln, nil
+}
+
+// lockSocket keeps two agents from both finding a socket stale, and one from
+// removing the other's. The directory would not do for the lock: it may be the
+// data directory, or one that every user can lock.
+func lockSocket(path string) (unlock func(), err error) {
+	f, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_RDWR|syscall.O_NOFOLLOW, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		f.Close()
+		return nil, err
+	}
+	held, _ := f.Stat() // A failure shows as a difference.
+	if named, _ := os.Lstat(f.Name()); !os.SameFile(held, named) {
+		f.Close()
+		return nil, syscall.EWOULDBLOCK // Another agent held it just now, and removed it.
+	}
+	return func() {
+		if held.Size() == 0 { // Anything else is somebody's file.
+			_ = os.Remove(f.Name()) // One that stays does no harm.
+		}
+		f.Close()
+	}, nil
 }
 
 // removeStaleSocket clears away the socket of an agent that was killed.
