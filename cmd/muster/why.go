@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -42,7 +44,24 @@ func explain(c *cli.Context, agent *client.Client) error {
 	if err != nil {
 		return suggestMember(c.Context, agent, name, err)
 	}
-	return show(c, detail, describeMember)
+	if err := show(c, detail, describeMember); err != nil {
+		return err
+	}
+	if !c.Bool("json") && onlyOthersReach(c.Context, agent, detail) {
+		note(c.App.ErrWriter, "this agent got no answer from %s itself, so look at the network between the two hosts", name)
+	}
+	return nil
+}
+
+// onlyOthersReach reports whether a member is alive only on the word of witnesses.
+func onlyOthersReach(ctx context.Context, agent *client.Client, m api.MemberDetail) bool {
+	if m.Status != api.Alive || len(m.ReachedBy) == 0 {
+		return false
+	}
+	list, err := ask(ctx, queryLimit, func(ctx context.Context) (api.Members, error) {
+		return agent.FindMembers(ctx, client.Filter{Name: regexp.QuoteMeta(m.Name)}) // Only Self is wanted.
+	})
+	return err == nil && list.Self != m.Name && !slices.Contains(m.ReachedBy, list.Self)
 }
 
 // suggestMember improves on the refusal of an unknown name, if it can.

@@ -56,6 +56,9 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	for _, cmd := range app.Commands {
 		cmd.OnUsageError, cmd.HideHelpCommand = onUsageError, true
 	}
+	if len(args) > 1 && args[0] == "help" && app.Command(args[1]) == nil {
+		args = args[1:2] // To be refused as an unknown command.
+	}
 	if len(args) > 0 {
 		if cmd := app.Command(args[0]); cmd != nil {
 			args = append([]string{args[0]}, flagsFirst(cmd, args[1:])...)

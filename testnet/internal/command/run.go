@@ -196,7 +196,26 @@ func reportPaths(path string, files []string) ([]string, error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, usagef("--report takes a folder or a name that ends in .html or .json: %v", err)
 	}
+	for _, path := range paths {
+		if err := checkWritable(path); err != nil {
+			return nil, usagef("--report: %v; name a place that you can write to", err)
+		}
+	}
 	return paths, nil
+}
+
+// checkWritable leaves an earlier report as it is, and no empty one behind.
+func checkWritable(path string) error {
+	_, err := os.Lstat(path)
+	isNew := err != nil
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	if err := f.Close(); err != nil || !isNew {
+		return err
+	}
+	return os.Remove(path)
 }
 
 func writeReport(w io.Writer, path string, run report.Run) error {
