@@ -189,7 +189,10 @@ func lockMany(ctx context.Context, j *job) error {
 			})
 		})
 	}
-	if err := errors.Join(j.Poll(ctx, func() bool { return held.Load() == manyLocks }), j.Rest(ctx, 3*time.Second)); err != nil {
+	if err := j.Poll(ctx, func() bool { return held.Load() == manyLocks }); err != nil {
+		return fmt.Errorf("%d of %d locks were granted, and %d programs gave up: %w", held.Load(), manyLocks, ended.Load(), err)
+	}
+	if err := j.Rest(ctx, 3*time.Second); err != nil {
 		return err
 	}
 	leader, err := j.Leader(ctx)

@@ -70,6 +70,7 @@ var trials = []trial{
 	{name: "restart", size: 9, systems: []string{muster}, run: restartAll, runs: 3, stage: alone},
 	{name: "start", size: 5, systems: electors, run: startTogether, runs: 5, stage: alone},
 	{name: "cli", size: 5, systems: []string{muster, serf}, run: listMembers, runs: 100, serfRuns: 100, stage: alone},
+	{name: "grpc", size: 5, systems: []string{muster}, run: followCalls, runs: 10, stage: alone},
 	{name: "lock-kill", size: 5, systems: electors, run: lockKill, runs: 10, namespaces: true, stage: alone},
 	{name: "lock-cut", size: 5, systems: electors, run: lockCut, runs: 10, namespaces: true, stage: alone},
 	{name: "lock-faults", size: 5, systems: electors, run: lockFaults, runs: 100, namespaces: true},
