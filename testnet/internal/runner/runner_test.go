@@ -1,0 +1,58 @@
+package runner
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+
+	"github.com/muster/muster/testnet/internal/check"
+	"github.com/muster/muster/testnet/internal/scenario"
+	"github.com/muster/muster/testnet/internal/sim"
+)
+
+// doomedHost loses its agent at a step that should only pause it.
+type doomedHost struct{ host }
+
+func (h doomedHost) freeze() error { return h.kill() }
+
+// stuckHost has an agent that will not stop.
+type stuckHost struct{ host }
+
+func (stuckHost) stop() error { return sim.ErrStuck }
+
+func TestCheckersSeeBrokenHosts(t *testing.T) {
+	for name, tc := range map[string]struct {
+		file string
+		m1   func(host) host
+		want string
+	}{
+		"an agent exits unasked": {
+			`step = [{ freeze = "m1", for = "1s" }]`,
+			func(h host) host { return doomedHost{h} }, check.AgentExit},
+		"an agent will not stop": {
+			`step = [{ stop = "m1" }]`,
+			func(h host) host { return stuckHost{h} }, check.AgentExit},
+		"the leader's clock outruns the lock holders'": {`locks = 16
+			step = [{ clock = { of = "m1", rate = 2 }, for = "15s" }]`,
+			func(h host) host { return h }, check.LockOverlap},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, err := scenario.Parse(name, []byte("members = 1\nrecover-within = \"0s\"\n"+tc.file))
+			if err != nil {
+				t.Fatal(err)
+			}
+			synctest.Test(t, func(t *testing.T) {
+				c, err := Open(s, Options{Network: scenario.Memory, Seed: 1})
+				if err != nil {
+					t.Fatal(err)
+				}
+				c.members["m1"].host = tc.m1(c.members["m1"].host)
+				played := c.play(t.Context())
+				result, err := c.Close()
+				if !slices.ContainsFunc(result.Violations, func(v Violation) bool { return v.Checker == tc.want }) {
+					t.Errorf("found %v (%v, %v), want %s", result.Violations, played, err, tc.want)
+				}
+			})
+		})
+	}
+}
