@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -68,7 +69,9 @@ func newElection(a *agent, stored map[string][]byte) (*election, error) {
 		stale: map[uint64]bool{}, waiting: map[uint64]chan outcome{},
 	}
 	now := a.host.Clock.Now()
-	if err := e.build(now, stored); err != nil {
+	if err := e.build(now, stored); errors.Is(err, leader.ErrNewer) {
+		return nil, fmt.Errorf("cannot use the data directory %s: %w; run the newer release again", a.storage.dir, err)
+	} else if err != nil {
 		return nil, a.storage.damaged(err.Error())
 	}
 	state := e.machine.State()
@@ -212,6 +215,7 @@ func (e *election) step(now time.Time) time.Time {
 	}
 	now = a.host.Clock.Now()
 	fx := e.machine.Effects(now)
+	e.send(fx.Ahead)
 	if len(fx.Save) > 0 {
 		if err := a.storage.saveLeader(fx.Save); err != nil {
 			e.sitOut(err)
@@ -223,13 +227,7 @@ func (e *election) step(now time.Time) time.Time {
 	if state.Cluster != 0 {
 		a.gossip.SetCluster(state.Cluster)
 	}
-	// After the save: a vote forgotten in a crash could be cast twice.
-	v := a.view.Load()
-	for _, m := range fx.Messages {
-		if to := v.ByID(m.To); to != nil {
-			a.gossip.Send(peerOf(to), gossip.Leader, m.Body)
-		}
-	}
+	e.send(fx.Messages) // After the save: a vote forgotten in a crash could be cast twice.
 	e.publish(now, state, fx.Notes)
 	// After the view, so that a caller's next query sees its change.
 	for _, reply := range fx.Replies {
@@ -239,6 +237,15 @@ func (e *election) step(now time.Time) time.Time {
 		}
 	}
 	return e.machine.Deadline()
+}
+
+func (e *election) send(messages []leader.Message) {
+	v := e.a.view.Load()
+	for _, m := range messages {
+		if to := v.ByID(m.To); to != nil {
+			e.a.gossip.Send(peerOf(to), gossip.Leader, m.Body)
+		}
+	}
 }
 
 func (e *election) readView(now time.Time) {
@@ -257,10 +264,20 @@ func (e *election) readView(now time.Time) {
 			e.machine.DropPeer(now, id)
 		}
 	}
-	if v.Health.Converged != e.settled {
-		e.settled = v.Health.Converged
-		e.machine.SetSettled(now, e.settled)
+	if settled := e.mayFound(v); settled != e.settled {
+		e.settled = settled
+		// The view is published before its changes are marked stale.
+		for entry := range v.Agents() {
+			e.tellPeer(now, entry)
+		}
+		e.machine.SetSettled(now, settled)
 	}
+}
+
+// mayFound reports whether a fresh member has seen enough to found a cluster. A
+// greeting tells of one that exists well before its members are in the view.
+func (e *election) mayFound(v *view.View) bool {
+	return e.a.gossip.Cluster() == 0 && v.Health.Converged
 }
 
 func (e *election) tellPeer(now time.Time, m *view.Entry) {

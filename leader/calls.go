@@ -22,6 +22,9 @@ const (
 	callPatience   = 5 * time.Second
 	departPatience = 20 * time.Second
 	statusPatience = 500 * time.Millisecond
+	// maxPatience ends a call before the agent gives up on it, so that the
+	// caller learns why, and no leader is asked for a change that nobody awaits.
+	maxPatience = 23 * time.Second
 )
 
 // call is a request made on this member, on its way to the leader.
@@ -37,7 +40,8 @@ type call struct {
 }
 
 // Do starts a request, which brings exactly one Reply within a bounded time. It
-// works on any member, waits through an election, and is safe to repeat.
+// works on any member, waits through an election, and is safe to repeat, though
+// each OpTransfer with no name moves leadership again.
 func (m *Machine) Do(now time.Time, ticket uint64, r Request) {
 	req, err := m.encode(r)
 	seat := seatIn(m.record, m.cfg.ID)
@@ -51,13 +55,17 @@ func (m *Machine) Do(now time.Time, ticket uint64, r Request) {
 	case len(m.calls) >= maxCalls:
 		m.reply(Reply{Ticket: ticket, Message: tooManyCalls})
 	default:
-		patience := max(callPatience, 4*m.cfg.Lease)
+		patience := m.patience()
 		if r.Op == OpStatus {
 			patience = statusPatience
 		}
 		req.Id = m.rand.Uint64()
 		m.calls = append(m.calls, &call{ticket: ticket, req: req, started: now, expires: now.Add(patience)})
 	}
+}
+
+func (m *Machine) patience() time.Duration {
+	return min(max(callPatience, 4*m.cfg.Lease), maxPatience)
 }
 
 func (m *Machine) encode(r Request) (*wire.Request, error) {
@@ -146,7 +154,7 @@ func (m *Machine) pursueCalls(now time.Time) {
 				t.From = holder
 			}
 			if c.req.GetDepart() != nil && !c.sent {
-				c.expires = now.Add(max(departPatience, 8*m.cfg.Lease))
+				c.expires = c.started.Add(min(max(departPatience, 8*m.cfg.Lease), maxPatience))
 			}
 			c.req.Term, c.resendAt, c.sent = m.record.Term, now.Add(m.cfg.Lease/4), true
 			if holder == m.cfg.ID {

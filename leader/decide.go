@@ -28,11 +28,12 @@ func unknown(name string) *wire.Answer {
 	return invalid(`no member is named %q: "muster members" lists them`, name)
 }
 
-// freshView counts as answering only those who answered since the request came.
+// freshView counts as answering only those who answered since the request came,
+// and did not say that they are about to exit.
 func (m *Machine) freshView(now time.Time, q *inquiry) upkeep.View {
 	v := m.view(now)
 	for i, member := range v.Members {
-		if f := m.follower(member.ID); f != nil && f.round < q.round {
+		if f := m.follower(member.ID); f != nil && (f.round < q.round || f.stopping) {
 			v.Members[i].Answering = false
 		}
 	}
@@ -73,8 +74,10 @@ func (m *Machine) decideDrain(now time.Time, q *inquiry, want *wire.Drain) *wire
 	case old == nil && len(l.Drains) >= ledger.MaxDrains:
 		return refused("%d members are drained already, which is the limit", ledger.MaxDrains)
 	}
-	if a := m.decideStop(now, q, []string{want.Name}); !a.GetOk() {
+	if a := m.decideStop(now, q, []string{want.Name}); a == nil || a.Invalid {
 		return a
+	} else if !a.Ok {
+		return refused("%s must not be stopped now: %s", want.Name, a.Message)
 	}
 	d := &wire.Drain{Id: id, Name: want.Name, Boot: m.boot(id), ForNs: want.ForNs, Request: q.req.Id}
 	if want.Id == id {
@@ -94,7 +97,7 @@ func (m *Machine) confirmDrain(now time.Time, q *inquiry, d *wire.Drain) *wire.A
 	m.assess(now)
 	switch {
 	case !m.log.IsVoter(d.Id) || m.writable(m.log.Ledger().Seats, q.stored):
-		return done("%s is drained, and may be stopped within %v", d.Name, time.Duration(d.ForNs))
+		return done("%s is drained, and may be stopped within %v", d.Name, period(time.Duration(d.ForNs)))
 	case now.Before(q.storeBy):
 		return nil
 	}

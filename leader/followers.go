@@ -14,6 +14,8 @@ const (
 	troubleSilent  = "not answering"
 	troubleBehind  = "behind"
 	troubleDrained = "drained"
+	// troubleUnseen is a member's own word for a voter that it knows nothing of.
+	troubleUnseen = "not seen"
 )
 
 // follower is what the leader knows first-hand about a seat, its own included.
@@ -25,6 +27,7 @@ type follower struct {
 	outSince time.Time
 	round    uint64
 	willing  bool
+	stopping bool
 	match    uint64
 	// currentSince to currentAt is its present spell of keeping up.
 	currentSince, currentAt time.Time
@@ -41,7 +44,7 @@ type follower struct {
 func (f *follower) answered(now time.Time, env *wire.Raft) {
 	f.answeredAt, f.outSince = now, now
 	if env.Round >= f.round {
-		f.round, f.willing = env.Round, env.Willing
+		f.round, f.willing, f.stopping = env.Round, env.Willing, env.Stopping
 	}
 }
 

@@ -3,6 +3,10 @@ package leader
 import (
 	"slices"
 	"testing"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/muster/muster/leader/internal/lease"
 )
 
 // gapSaves counts a member's saves while nobody leads.
@@ -51,4 +55,52 @@ func TestSuccessorIsNotOneThatWaitsForADrain(t *testing.T) {
 	s.must(old, on(OpRelease, f[3]))
 	s.must(old, on(OpDrain, old))
 	s.require(s.leader() != f[0], "%v leads, and must hand over again", f[0])
+}
+
+func TestHandoverWaitsForTwoSavesInARow(t *testing.T) {
+	const fsync = 20 * ms
+	s := cluster(t, 5, 5)
+	for _, n := range s.nodes {
+		n.fsync = fsync
+	}
+	s.must(s.leader(), on(OpTransfer))
+	margin := defaultLease - lease.Usable(defaultLease)
+	s.require(len(s.check.gaps) == 1 && s.check.gaps[0] < margin+3*fsync, "the gaps are %v", s.check.gaps)
+}
+
+func TestSuccessorThatLosesASaveAfterItsMessagesWentHarmsNothing(t *testing.T) {
+	for _, kind := range []pb.MessageType{pb.MsgVote, pb.MsgApp} {
+		s := cluster(t, 3, 3)
+		crashed := false
+		s.beforeSave = func(n *node, fx Effects) {
+			if len(fx.Ahead) > 0 && raftIn(fx.Ahead[0].Body).GetType() == kind && !crashed {
+				crashed = true
+				n.later(0, n.restart)
+			}
+		}
+		s.ask(s.leader(), on(OpTransfer))
+		s.await(2*sec, "the crash", func() bool { return crashed })
+		s.await(5*sec, "all to agree", s.agreed)
+	}
+}
+
+func TestOnlyRequestsOfAnElectionGoAheadOfASave(t *testing.T) {
+	s := cluster(t, 2, 1)
+	s.beforeSave = func(n *node, fx Effects) {
+		for _, sent := range fx.Ahead {
+			head, err := loadHead(n.ID, n.disk)
+			msg := raftIn(sent.Body)
+			asks := msg.GetType() == pb.MsgVote && msg.GetIndex() == head.Log.Last
+			appends := msg.GetType() == pb.MsgApp && msg.GetTerm() == head.Log.Term && msg.GetCommit() <= head.Log.Last
+			s.require(err == nil && (asks || appends), "%v sent %v with only %v saved", n, msg, head.Log)
+		}
+	}
+	// A sole voter wins and commits within one save.
+	s.must(s.leader(), Request{Op: OpPolicy, Policy: PolicyChange{Voters: new(3)}})
+	s.run(2 * sec)
+	s.leader().restart()
+	s.awaitLeader()
+	s.add().start()
+	s.awaitVoters(3)
+	s.must(s.leader(), on(OpTransfer))
 }

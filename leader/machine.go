@@ -22,11 +22,14 @@ const (
 	headKey      = "head"
 )
 
+// ErrNewer is the error of New for state that a later release has saved.
+var ErrNewer = errors.New("a newer muster has written it")
+
 // Machine is one member's part in founding, elections and upkeep.
 //
 // The caller gives it one or more inputs, calls Effects and carries them out,
 // publishes State, and sleeps until Deadline. If a save fails, the caller sends
-// nothing and drops the Machine. It is not safe for concurrent use.
+// nothing more and drops the Machine. It is not safe for concurrent use.
 type Machine struct {
 	cfg  Config
 	rand *rand.Rand
@@ -117,7 +120,7 @@ func loadHead(id uint64, stored map[string][]byte) (*wire.Head, error) {
 	case err != nil:
 		return nil, fmt.Errorf("the stored vote is damaged: %w", err)
 	case head.Version != storeVersion:
-		return nil, fmt.Errorf("the stored vote has format %d, but this muster reads %d: run a newer muster", head.Version, storeVersion)
+		return nil, fmt.Errorf("%w, in format %d, and this one reads format %d", ErrNewer, head.Version, storeVersion)
 	case head.Member != id:
 		return nil, errors.New("the stored vote belongs to another member")
 	}

@@ -90,6 +90,7 @@ func (m *Machine) SetPeer(now time.Time, next Peer) {
 		p.downSince = now
 	}
 	p.Peer = next
+	m.stale = m.stale || slices.ContainsFunc(m.state.Seats, func(s Seat) bool { return s.Name == p.Name })
 	m.peerChanged(now, p.ID, restarted || wasAlive != p.alive())
 
 	if m.reign == nil || p.ID == m.cfg.ID {

@@ -112,7 +112,12 @@ func (m *Machine) sendRaft(now time.Time, msg *pb.Message) {
 	case msg.GetType() == pb.MsgVote || msg.GetType() == pb.MsgVoteResp || msg.GetType() == pb.MsgPreVoteResp:
 		m.electionUnderWay(now, msg)
 	case msg.GetTerm() == m.heard.term:
-		env.Round, env.Willing = m.heard.round, m.unwilling() == ""
+		env.Round, env.Willing, env.Stopping = m.heard.round, m.unwilling() == "", m.stopping
 	}
+	queued := len(m.fx.Messages)
 	m.send(now, msg.GetTo(), &wire.Envelope{Body: &wire.Envelope_Raft{Raft: env}}, replica.FromLeader(msg) || replica.AsksVote(msg))
+	// Only until the lease is gained: a change that a member fails to save goes no further.
+	if electing := m.reign == nil || m.reign.lease.Until().IsZero(); electing && m.log.MayGoAhead(msg) {
+		m.fx.Ahead, m.fx.Messages = append(m.fx.Ahead, m.fx.Messages[queued:]...), m.fx.Messages[:queued]
+	}
 }

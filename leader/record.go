@@ -139,7 +139,7 @@ func (m *Machine) adopt(now time.Time, rec *wire.Record) {
 	case old == nil:
 		m.join(rec)
 	case rec.Epoch != old.Epoch:
-		m.note("the cluster was recovered, so this member starts over with no earlier vote or log")
+		m.note("the cluster was recovered; its voters are chosen afresh")
 		m.log.Reset(nil)
 		m.locks.version = 0
 		m.reign, m.tenure, m.heard, m.election = nil, tenure{}, heard{}, election{}
@@ -234,6 +234,8 @@ func (m *Machine) standing(now time.Time) (wire.Record_Standing, string) {
 		return wire.Record_STANDING_NONE, fmt.Sprintf("%s is handing over to %s", m.cfg.Name, t.successor)
 	case m.stopping:
 		return wire.Record_STANDING_NONE, m.cfg.Name + " has stopped"
+	case !m.log.IsVoter(m.cfg.ID):
+		return wire.Record_STANDING_NONE, m.cfg.Name + " gave up its seat"
 	case now.Before(t.until):
 		return wire.Record_STANDING_SERVES, m.cfg.Name + " has the votes but may not lead: " + cmp.Or(m.unwilling(), "it was not ready")
 	}

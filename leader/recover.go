@@ -35,8 +35,9 @@ func (m *Machine) startRecovery(now time.Time, ticket uint64, r Request) {
 		// The survey outlasts any lease that a survivor still holds.
 		surveyed := now.Add(max(time.Second, m.cfg.Lease, m.promise.Length()))
 		m.recovery = &recovery{
-			ticket: ticket, id: m.rand.Uint64(), dead: r.Names, confirm: r.Confirm, epoch: m.record.Epoch,
-			reports: map[uint64]*wire.Recovery{}, surveyed: surveyed, expires: surveyed.Add(max(callPatience, 4*m.cfg.Lease)),
+			ticket: ticket, id: m.rand.Uint64(), confirm: r.Confirm, epoch: m.record.Epoch,
+			dead:    slices.Compact(slices.Sorted(slices.Values(r.Names))),
+			reports: map[uint64]*wire.Recovery{}, surveyed: surveyed, expires: surveyed.Add(m.patience()),
 		}
 	}
 }

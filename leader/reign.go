@@ -76,6 +76,8 @@ func (m *Machine) causeOfElection() string {
 		return old.Cause
 	case m.heard.successor != 0 && m.heard.term == old.Term:
 		return fmt.Sprintf("%s handed over: %s", old.Name, m.heard.why)
+	case ledger.Seat(m.log.Ledger(), old.Leader) == nil && old.Seq > 0 && p.alive():
+		return old.Name + " gave up its seat"
 	case old.Seq == 0 || old.Seq == lastSeq || p != nil && p.Boot > old.Boot:
 		return "an election was held after a restart"
 	case old.Leader == m.cfg.ID:

@@ -114,6 +114,7 @@ func TestSoleVoterLeavesItsSeatToItsLearner(t *testing.T) {
 	old := s.awaitLeader()
 	s.must(old, on(OpLeave))
 	s.require(!s.awaitLeader(old).votes(old) && s.check.gaps[0] < 200*ms, "gaps are %v", s.check.gaps)
+	s.require(s.leader().state.Cause == old.Name+" gave up its seat", "the cause is %q", s.leader().state.Cause)
 }
 
 func TestMemberThatLeftMayVoteAgainAfterARestart(t *testing.T) {
@@ -357,4 +358,43 @@ func TestLeaveDoesNotCountOnAVoterThatCannotWrite(t *testing.T) {
 	ticket := s.ask(f[1], on(OpLeave))
 	s.keepsLeading(l, 5*sec)
 	s.require(!s.reply(ticket).OK && l.votes(f[1]), "voters are %v", s.voters())
+}
+
+func TestDrainDoesNotCountOnAVoterThatIsLeaving(t *testing.T) {
+	s := cluster(t, 4, 3)
+	l, f := s.leader(), s.followers()
+	s.must(l, on(OpDrain, f[0]))
+	// Its departure ends its drain, and it waits a second for its replacement.
+	leave := s.ask(f[0], on(OpLeave))
+	s.await(sec, "the departure", func() bool { return l.noted("is leaving") })
+	s.refuses(l, on(OpDrain, f[1]), f[0].Name)
+	s.require(s.reply(leave).OK, "it could not leave")
+	s.must(l, on(OpDrain, f[1]))
+}
+
+func TestDrainDoesNotCountOnAVoterThatIsStopping(t *testing.T) {
+	s := cluster(t, 3, 3)
+	l, f := s.leader(), s.followers()
+	f[0].lingers = true
+	f[0].stop()
+	s.refuses(l, on(OpDrain, f[1]), f[0].Name)
+}
+
+func TestChangeEndsWithinTheAgentsPatienceHoweverLongTheLease(t *testing.T) {
+	s := newSim(t, 1)
+	n := s.add()
+	n.lease = time.Minute
+	n.start()
+	s.refuses(n, on(OpTransfer), "nothing was changed")
+	s.require(s.now < 25*sec, "it took too long")
+}
+
+func TestStatusSaysHowToFreeTheSeatOfAWipedVoter(t *testing.T) {
+	s := cluster(t, 3, 3)
+	l, f := s.leader(), s.followers()[0]
+	f.wipe()
+	f.start()
+	s.await(3*sec, "the advice", func() bool { return strings.Contains(l.problem("voter-down"), "muster remove "+f.Name) })
+	s.must(l, on(OpRemove, f))
+	s.awaitVoters(3)
 }

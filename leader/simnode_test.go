@@ -29,6 +29,8 @@ type node struct {
 	inbox    []func(*Machine, time.Time)
 	saving   bool
 	stopping bool
+	// lingers keeps it answering once it may exit, as an agent does while it says goodbye.
+	lingers bool
 	// thawAt ends a pause, and diskAt a hang of the disk.
 	thawAt, diskAt time.Duration
 	wakeAt         time.Duration
@@ -163,6 +165,9 @@ func (n *node) work() {
 	if at := n.m.Deadline(); !at.IsZero() && !at.After(now) {
 		s.fatalf("%v would spin: its deadline is not in the future", n)
 	}
+	for _, msg := range fx.Ahead {
+		s.transmit(n, msg)
+	}
 	if len(fx.Save) == 0 {
 		n.carryOut(fx)
 		return
@@ -215,7 +220,7 @@ func (n *node) carryOut(fx Effects) {
 		s.logf("%v: %s", n, strings.Join(fx.Notes, "; "))
 	}
 	s.check.observe(s.now, n)
-	if n.state.Stopped {
+	if n.state.Stopped && !n.lingers {
 		n.end("stopped")
 	} else if at := n.m.Deadline(); !at.IsZero() {
 		n.wake(max(s.now, n.trueTime(at)) + time.Microsecond)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/leader/internal/ledger"
@@ -111,7 +112,7 @@ func (m *Machine) describeSeat(h *wire.SeatHealth, led, fresh bool) Seat {
 		seat.Trouble = p.Down
 	case led:
 	case p == nil && seat.ID != m.cfg.ID:
-		seat.Trouble = "not seen"
+		seat.Trouble = troubleUnseen
 	case seat.Trouble != troubleDrained:
 		seat.Trouble = "" // The last leader's opinion is out of date.
 	}
@@ -124,8 +125,8 @@ func (m *Machine) whyNoLeader(rec *wire.Record, voters int, missing []string) Pr
 	case rec == nil:
 		return Problem{"not-founded", cmp.Or(m.founder.Waiting(), "this member has only just started")}
 	case voters-len(missing) < upkeep.Quorum(voters):
-		return Problem{"no-quorum", fmt.Sprintf(`only %d of %d voters are up, and a leader needs %d: bring back %s; if they are gone for good, see "muster recover"`,
-			voters-len(missing), voters, upkeep.Quorum(voters), upkeep.List(missing))}
+		return Problem{"no-quorum", fmt.Sprintf(`only %d of %d voters %s up, and a leader needs %d: bring back %s; if that cannot be done, see "muster recover"`,
+			voters-len(missing), voters, isOrAre(voters-len(missing)), upkeep.Quorum(voters), upkeep.List(missing))}
 	case rec.Standing == wire.Record_STANDING_SERVES && p.alive():
 		return Problem{"no-leader", rec.Reason + `; a voter will take over once it is ready, and "muster members" says why none is`}
 	case rec.Joint || m.log.Joint():
@@ -148,11 +149,13 @@ func (m *Machine) problems(rec *wire.Record, seats []Seat, quorate bool) (list [
 	if after := time.Duration(rec.GetPolicy().GetReplaceAfterNs()); !quorate {
 		advice = "restart it, since no voter can be replaced without a quorum"
 	} else if after > 0 {
-		advice = fmt.Sprintf("restart it, or a spare member takes its seat once it has been out for %v", after)
+		advice = fmt.Sprintf("restart it, or a spare member takes its seat once it has been out for %v", period(after))
 	}
 	for _, s := range seats {
-		switch {
+		switch heir := m.peers.named(s.Name); {
 		case s.Learner || s.Trouble == "":
+		case heir.alive() && heir.ID != s.ID:
+			add("voter-down", "voter %s is gone, and the new member with its name has no vote: %s", s.Name, unseat(s.Name, quorate))
 		case s.Trouble == troubleDrained:
 			add("voter-drained", "voter %s is drained, and counts as down until it restarts or is released", s.Name)
 		case s.Trouble == troubleBehind:
@@ -175,11 +178,39 @@ func (m *Machine) problems(rec *wire.Record, seats []Seat, quorate bool) (list [
 	return list
 }
 
+func unseat(name string, quorate bool) string {
+	if quorate {
+		return fmt.Sprintf(`"muster remove %s" frees the old one's seat at once`, name)
+	}
+	return `bring back the other voters, or see "muster recover"`
+}
+
 func downPhrase(cause string) string {
-	if cause == "crashed" || cause == "stopped" || cause == downLeft {
+	switch cause {
+	case "crashed", "stopped", downLeft:
 		return cause
+	case troubleUnseen:
+		return "has not been seen from here"
 	}
 	return "is " + cause
+}
+
+func isOrAre(n int) string {
+	if n == 1 {
+		return "is"
+	}
+	return "are"
+}
+
+// period words a duration with no empty units: 15m, not 15m0s.
+func period(d time.Duration) string {
+	switch {
+	case d%time.Hour == 0:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	case d%time.Minute == 0:
+		return strings.TrimSuffix(d.String(), "0s")
+	}
+	return d.String()
 }
 
 func policyOf(p *wire.Policy) Policy {

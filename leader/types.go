@@ -1,6 +1,11 @@
 // Package leader founds a cluster, elects its leader, keeps the lease and looks
 // after the voters. It is a state machine with no socket, clock, disk or
 // goroutine: docs/leadership.md explains the rules that it follows.
+//
+// It is a part of package agent, and exports only what that needs. Its API may
+// change in any release, and its guarantees hold only for a caller that keeps
+// every rule on Machine and Effects. To elect a leader in your own program, use
+// package client, with package agent if the agent is to run in the same process.
 package leader
 
 import "time"
@@ -36,9 +41,11 @@ type Peer struct {
 	Tags     map[string]string
 }
 
-// Effects is the work a Machine wants done. The caller saves first, then sends
-// the messages and replies, and then publishes State.
+// Effects is the work a Machine wants done. The caller sends Ahead, saves, sends
+// Messages, publishes State, and then gives the Replies.
 type Effects struct {
+	// Ahead asks for saves on other members that need not wait for this one's.
+	Ahead []Message
 	// Save is one atomic write. A nil value deletes its key.
 	Save     map[string][]byte
 	Messages []Message

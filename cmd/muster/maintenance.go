@@ -102,6 +102,7 @@ func transferCommand() *cli.Command {
 		Usage:     "Hand leadership to another voter",
 		ArgsUsage: "[NAME]",
 		Description: `With no name the leader picks the best successor. It returns once that one leads.
+Each run with no name moves leadership again; in a script that retries, give one.
 
 Examples:
   muster transfer

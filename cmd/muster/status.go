@@ -102,7 +102,7 @@ func factsSpan(s api.Status) span {
 	case s.Fresh:
 		return plainf("from the leader, %s old", ageMS(s.AgeMS))
 	case s.AgeMS != nil:
-		return span{yellow, "this member's own, and a leader's of " + ageMS(s.AgeMS) + " ago"}
+		return span{yellow, "this member's own; its last word from a leader is " + ageMS(s.AgeMS) + " old"}
 	}
 	return span{yellow, "this member's own"}
 }

@@ -29,9 +29,11 @@ func Decode(b []byte, from, to uint64) *pb.Message {
 	switch m.GetType() {
 	case pb.MsgAppResp, pb.MsgVoteResp, pb.MsgPreVoteResp:
 		ok = true
+	case pb.MsgHeartbeat: // Its context is only echoed, so a later raft may use any.
+		ok = true
 	case pb.MsgVote, pb.MsgPreVote:
 		ok = len(m.GetContext()) == 0
-	case pb.MsgHeartbeat, pb.MsgHeartbeatResp:
+	case pb.MsgHeartbeatResp:
 		ok = len(m.GetContext()) == 0 || len(m.GetContext()) == 8
 	case pb.MsgApp:
 		ok = validEntries(m)

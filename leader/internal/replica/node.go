@@ -2,8 +2,8 @@
 // raft's RawNode.
 //
 // Every call runs raft until it is idle, as if its writes were already durable.
-// That is sound because nothing leaves the member before those writes are saved,
-// and it lets several of raft's steps share one fsync.
+// That is sound because nothing that rests on those writes leaves the member
+// before they are saved, and it lets several of raft's steps share one fsync.
 package replica
 
 import (

@@ -34,6 +34,8 @@ type storage struct {
 	snapshot uint64
 	writes   map[string][]byte
 	dirty    bool
+	// flushed is the head of the last Flush, which is on disk by the next call.
+	flushed *wire.LogHead
 }
 
 // Open loads a log. A nil head gives an empty one.
@@ -105,7 +107,22 @@ func (s *storage) Flush() (map[string][]byte, *wire.LogHead) {
 		writes = map[string][]byte{}
 	}
 	s.writes, s.dirty = nil, false
-	return writes, &wire.LogHead{Term: s.Term(), Vote: s.hard.GetVote(), Commit: s.Commit(), Snapshot: s.snapshot, Last: s.last()}
+	s.flushed = &wire.LogHead{Term: s.Term(), Vote: s.hard.GetVote(), Commit: s.Commit(), Snapshot: s.snapshot, Last: s.last()}
+	return writes, s.flushed
+}
+
+// MayGoAhead reports whether a message stays true if the pending writes are
+// lost. A candidate asks for votes on the log that it has saved, and a leader
+// whose term is saved never leads that term again after a crash. Either counts
+// itself towards a majority only on reading the answers, which is after the save.
+func (s *storage) MayGoAhead(m *pb.Message) bool {
+	switch m.GetType() {
+	case pb.MsgVote:
+		return len(s.writes) == 0
+	case pb.MsgApp:
+		return m.GetTerm() == s.flushed.GetTerm() && m.GetCommit() <= s.flushed.GetLast()
+	}
+	return false
 }
 
 // Ledger is the applied state. Callers only read it, and do not keep it.

@@ -28,10 +28,12 @@ func CanStop(v View, ids []uint64) (bool, string) {
 		return true, "no voter would stop"
 	}
 	rest := voters.without(stopping...)
-	healthy, quorum := rest.count(Member.Healthy), Quorum(len(voters))
+	// One that is leaving may stop at any moment, and its drain has ended.
+	staying := func(m Member) bool { return m.Healthy() && !m.Leaving }
+	healthy, quorum := rest.count(staying), Quorum(len(voters))
 	why := fmt.Sprintf("without %s, %d of %d voters would be healthy, and a quorum is %d", stopping, healthy, len(voters), quorum)
-	if out := rest.where(func(m Member) bool { return !m.Healthy() }); healthy < quorum && len(out) > 0 {
-		why += fmt.Sprintf(" (already down, behind or drained: %s)", out)
+	if out := rest.where(func(m Member) bool { return !staying(m) }); healthy < quorum && len(out) > 0 {
+		why += fmt.Sprintf(" (already down, behind, drained or leaving: %s)", out)
 	}
 	return healthy >= quorum, why
 }

@@ -168,7 +168,10 @@ func (x *Ledger) GetLocks() *LockTable {
 	return nil
 }
 
-// Command is one log entry. A member skips a kind that it does not know.
+// Command is one log entry. A member skips a kind that it does not know, and
+// its ledger then differs. So a leader may propose a new kind only once every
+// seat has said that it knows it, by a new field of Raft, and must then seat
+// no member that does not.
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
