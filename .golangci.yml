@@ -4,5 +4,6 @@ run:
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, misspell, nolintlint, unconvert, unparam, usestdlibvars, wastedassign]
+  disable: [govet] # "make lint" runs go vet itself.
   exclusions:
     presets: [std-error-handling]

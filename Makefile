@@ -1,7 +1,7 @@
 # Go is all that these need. Pass flags as in: make bench ARGS='--only kill'
 
-TOOL := go tool -modfile=tools/go.mod
-LINTER ?= $(TOOL) golangci-lint
+TOOL := CGO_ENABLED=0 go tool -modfile=tools/go.mod
+LINTER ?= $(shell $(TOOL) -n golangci-lint)
 SCENARIOS ?= $(wildcard testnet/scenarios/*.toml)
 # Without a VERSION, Go stamps the binaries with the Git tag or commit.
 LDFLAGS := -s -w $(if $(VERSION),-X main.version=$(VERSION))
@@ -10,10 +10,10 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 # Packages need a version even before the first tag, and later commits must sort later.
 RELEASE = $(or $(VERSION),$(shell git describe --tags --exact-match 2>/dev/null),$(shell TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format=v0.0.0-%cd.g%h))
 
-.PHONY: build dist test lint generate demo bench chaos clean
+.PHONY: build dist test test-dist lint generate demo bench chaos clean
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/muster ./cmd/muster-testnet
+	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/muster ./cmd/muster-testnet
 
 dist: LDFLAGS = -s -w -X main.version=$(RELEASE)
 dist:
@@ -32,17 +32,23 @@ dist:
 # On Linux the race detector needs a C compiler.
 RACE = $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race,$(warning no C compiler, so the race detector is off))
 
-# Without -v, go test does not mention the tests that it skipped.
+# Without -v, go test does not mention the tests that it skipped. Vetting is lint's job.
 test:
-	go test $(RACE) $(ARGS) ./...
-	@go test $(RACE) -v -run '^TestWhatCanRunHere$$' ./testnet/internal/procnet | grep 'did not run' || true
+	go test $(RACE) -vet=off $(ARGS) ./...
+	@go test $(RACE) -vet=off -v -run '^TestWhatCanRunHere$$' ./testnet/internal/procnet | grep 'did not run' || true
 	@command -v chromium >/dev/null || echo 'The browser tests did not run: chromium is not on PATH.'
 	@command -v promtool >/dev/null || echo 'The tests of the alert rules did not run: promtool is not on PATH.'
 
+# With the same flags as the tests, nothing is compiled twice.
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
-	go vet ./...
-	$(LINTER) run --allow-parallel-runners ./...
+	go vet $(RACE) ./...
+	GOFLAGS="$(RACE) $$GOFLAGS" $(LINTER) run --allow-parallel-runners ./...
+
+# Needs root on Debian. It installs the deb, and removes it again.
+test-dist:
+	$(MAKE) dist PLATFORMS=linux-$$(go env GOARCH)
+	packaging/test-install.sh dist/*.deb
 
 generate:
 	$(TOOL) buf generate
@@ -54,7 +60,7 @@ bench: build bin/serf
 	@bin/muster-testnet bench $(ARGS)
 
 bin/serf: tools/go.mod
-	CGO_ENABLED=0 go build -modfile=tools/go.mod -trimpath -ldflags '-s -w' -o $@ github.com/hashicorp/serf/cmd/serf
+	CGO_ENABLED=0 go build -modfile=tools/go.mod -ldflags '-s -w' -o $@ github.com/hashicorp/serf/cmd/serf
 
 chaos: build
 	bin/muster-testnet run --net netns $(ARGS) $(SCENARIOS)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/muster/muster/testnet/internal/gobuild"
 	"github.com/muster/muster/testnet/internal/procnet"
 )
 
@@ -17,8 +18,8 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"muster-testn
 
 func TestCommands(t *testing.T) {
 	bin := t.TempDir()
-	if out, err := exec.Command("go", "build", "-o", bin, "../cmd/muster").CombinedOutput(); err != nil {
-		t.Fatalf("build muster: %v\n%s", err, out)
+	if err := gobuild.Into(bin, "../cmd/muster"); err != nil {
+		t.Fatal(err)
 	}
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",

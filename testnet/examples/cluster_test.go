@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/testnet/internal/gobuild"
 	"github.com/muster/muster/testnet/internal/procnet"
 )
 
@@ -27,9 +28,7 @@ const (
 // bin holds muster and the examples that are Go programs.
 var bin string
 
-var build = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "build", "-o", bin, "../../cmd/muster", examples+"tickets").CombinedOutput()
-})
+var build = sync.OnceValue(func() error { return gobuild.Into(bin, "../../cmd/muster", examples+"tickets") })
 
 func TestMain(m *testing.M) {
 	var err error
@@ -61,8 +60,8 @@ type cluster struct {
 
 func startCluster(t *testing.T, kind procnet.Kind, flags func(*procnet.Host) []string) *cluster {
 	t.Parallel()
-	if out, err := build(); err != nil {
-		t.Fatalf("build: %v\n%s", err, out)
+	if err := build(); err != nil {
+		t.Fatal(err)
 	}
 	c := &cluster{T: t, agents: map[*procnet.Host]*procnet.Process{}}
 	var err error

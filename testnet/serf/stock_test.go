@@ -20,6 +20,7 @@ import (
 
 	"github.com/muster/muster/agent"
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/testnet/internal/gobuild"
 	"github.com/muster/muster/testnet/internal/sim"
 )
 
@@ -27,12 +28,7 @@ import (
 const patience = time.Minute
 
 // serfBinary builds the stock Serf that the tools module names.
-var serfBinary = sync.OnceValues(func() (string, error) {
-	cmd := exec.Command("go", "tool", "-modfile=tools/go.mod", "-n", "serf")
-	cmd.Dir, cmd.Stderr = "../..", os.Stderr
-	out, err := cmd.Output()
-	return strings.TrimSpace(string(out)), err
-})
+var serfBinary = sync.OnceValues(func() (string, error) { return gobuild.Tool("../..", "serf") })
 
 // site is a host on loopback that runs stock Serf or muster, under one name and
 // address. Both write to one log and have the same handlers.

@@ -1,17 +1,18 @@
 package demo
 
 import (
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/muster/muster/testnet/internal/gobuild"
 )
 
 func TestDemoKillsTheLeaderAndAnotherTakesOver(t *testing.T) {
 	muster := filepath.Join(t.TempDir(), "muster")
-	if out, err := exec.Command("go", "build", "-o", muster, "../../../cmd/muster").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
+	if err := gobuild.Into(filepath.Dir(muster), "../../../cmd/muster"); err != nil {
+		t.Fatal(err)
 	}
 	var out strings.Builder
 	if err := Run(t.Context(), muster, &out); err != nil {
