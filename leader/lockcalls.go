@@ -58,6 +58,8 @@ type lockCall struct {
 // bounded time. It works on any member, and is safe to repeat.
 func (m *Machine) Lock(now time.Time, ticket uint64, r LockRequest) {
 	k := &m.locks
+	// A stray space in one host's script must not give it a lock or key of its own.
+	r.Name, r.Once = strings.TrimSpace(r.Name), cmp.Or(strings.TrimSpace(r.Once), r.Once)
 	call, err := m.encodeLock(r)
 	if err != nil {
 		m.reply(Reply{Ticket: ticket, Invalid: true, Message: err.Error()})

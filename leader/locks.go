@@ -65,6 +65,7 @@ func (m *Machine) serveLocks(now time.Time) {
 		return
 	}
 	s := &r.locks
+	s.desk.LeaseEnds(r.lease.Until())
 	m.spreadLockNews(now)
 	for _, b := range s.inbox {
 		// A grant names its member, so one not yet known must ask again.

@@ -90,6 +90,25 @@ func TestCutOffHolderEndsBeforeTheNextStarts(t *testing.T) {
 	s.await(2*sec, "the old holder to be told", func() bool { return p.losses == 1 })
 }
 
+func TestLockOfACutOffLeaderPassesOnSoonAfterItsLastPromiseEnds(t *testing.T) {
+	s := cluster(t, 3, 3)
+	l, n := s.leader(), s.followers()[0]
+	token := s.takes(l, acquire("a"))
+	next := s.lock(n, acquire("b"))
+	s.run(sec)
+	s.split(l)
+	cut, deadline := s.now, s.now
+	// It goes on renewing its own program's lock to the end of its lease.
+	for s.replies[next] == nil && s.now-cut < 2*defaultTTL {
+		sent, ticket := s.now, s.lock(l, about(LockRenew, "a", token))
+		if s.run(5 * ms); s.replies[ticket] != nil && s.replies[ticket].OK {
+			deadline = sent + time.Duration(float64(s.replies[ticket].Grant.ValidFor)/0.98)
+		}
+	}
+	s.gets(next, LockHeld)
+	s.require(cut+defaultTTL < deadline && deadline < s.now-5*ms && s.now < cut+defaultTTL+300*ms, "promised for %v after the cut, and passed on after %v", deadline-cut, s.now-cut)
+}
+
 func TestNoRenewalOnceAnExpiryIsProposed(t *testing.T) {
 	s := cluster(t, 3, 3)
 	l := s.leader()
@@ -119,7 +138,7 @@ func TestTTLStartsAgainWithEachLeader(t *testing.T) {
 	s.run(time.Minute)
 	s.heal()
 	s.awaitLeader()
-	s.run(defaultTTL - 100*ms)
+	s.run(defaultTTL - 800*ms)
 	s.gets(s.lock(n, about(LockRenew, "a", token)), LockHeld)
 }
 
@@ -137,6 +156,13 @@ func TestOnlyTheHoldersSessionAndTokenCount(t *testing.T) {
 		s.gets(s.lock(n, about(LockRelease, "a", token)), LockFree)
 	}
 	s.gets(s.lock(n, acquire("a")), LockLost)
+}
+
+func TestStraySpacesMakeNoSecondLockOrKey(t *testing.T) {
+	s := cluster(t, 1, 1)
+	n := s.nodes[0]
+	s.takes(n, LockRequest{Op: LockAcquire, Name: " job\r", Session: "a", Once: "monday "})
+	s.gets(s.lock(n, LockRequest{Op: LockAcquire, Name: "job", Session: "b", Once: "monday"}), LockSkipped)
 }
 
 func TestWaitersThatLeftOrFellSilentAreNotGranted(t *testing.T) {
@@ -242,6 +268,7 @@ func TestBadLockRequestsAreRefusedAtOnce(t *testing.T) {
 		"128 bytes":    func(r *LockRequest) { r.Name = strings.Repeat("a", 129) },
 		"session":      func(r *LockRequest) { r.Session = "" },
 		"once-key":     func(r *LockRequest) { r.Once = "\xff" },
+		"key must":     func(r *LockRequest) { r.Once = " " },
 		"from 2s":      func(r *LockRequest) { r.TTL = sec },
 		"to 1h":        func(r *LockRequest) { r.TTL = 2 * time.Hour },
 		"may wait":     func(r *LockRequest) { r.Wait = -1 },

@@ -31,7 +31,7 @@ func HashSession(secret string) []byte {
 
 // CheckText refuses what cannot be shown safely, or is too long.
 func CheckText(what, s string) error {
-	if s == "" || len(s) > MaxText || !utf8.ValidString(s) || strings.ContainsFunc(s, unicode.IsControl) {
+	if strings.TrimSpace(s) == "" || len(s) > MaxText || !utf8.ValidString(s) || strings.ContainsFunc(s, unicode.IsControl) {
 		return fmt.Errorf("%s must be 1 to %d bytes of text, with no control characters", what, MaxText)
 	}
 	return nil

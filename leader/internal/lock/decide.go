@@ -115,7 +115,10 @@ func (d *Desk) decide(now time.Time, e *entry, alive func(id uint64) bool) *wire
 	}
 	change := &wire.LockChange{Name: e.name, End: e.ending}
 	if w := e.heir; w != nil {
-		change.Grant = &wire.LockGrant{Session: w.call.Session, Member: w.from.ID, MemberName: w.from.Name, TtlNs: w.call.TtlNs, Once: w.call.Once}
+		change.Grant = &wire.LockGrant{
+			Session: w.call.Session, Member: w.from.ID, MemberName: w.from.Name,
+			TtlNs: w.call.TtlNs, SpentNs: int64(spent(d.lease)), Once: w.call.Once,
+		}
 	}
 	return change
 }

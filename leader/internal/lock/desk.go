@@ -37,6 +37,7 @@ type Result struct {
 type Desk struct {
 	table    *wire.LockTable
 	lease    time.Duration
+	leaseEnd time.Time
 	entries  map[string]*entry
 	goodbyes map[sessionKey]goodbye
 	// dirty need a decision, and proposed await their commit.
@@ -77,18 +78,28 @@ type goodbye struct {
 	expires time.Time
 }
 
-// NewDesk takes over the locks. An earlier leader may have renewed any of them
-// until a moment ago, so each TTL starts again.
+// NewDesk takes over the locks. Every earlier lease ended before now, and no
+// renewal reaches further past its leader's lease than a grant's unspent TTL.
 func NewDesk(now time.Time, table *wire.LockTable, lease time.Duration) *Desk {
 	d := &Desk{table: table, lease: lease, entries: map[string]*entry{}, goodbyes: map[sessionKey]goodbye{}}
 	for _, l := range table.Locks {
 		if l.Grant != nil {
-			d.entries[l.Name] = &entry{name: l.Name, started: true}
+			e := &entry{name: l.Name, started: true, expires: now.Add(unspent(l.Grant))}
+			d.entries[l.Name] = e
+			d.sweepBy(e.expires)
 		}
 	}
-	d.RestartTTLs(now)
 	return d
 }
+
+// spent is the part of a TTL that a new leader need not wait out. A lease in
+// good health has more than this to go, so renewals are then for the whole TTL.
+func spent(lease time.Duration) time.Duration { return lease * 4 / 5 }
+
+func unspent(g *wire.LockGrant) time.Duration { return time.Duration(g.TtlNs - g.SpentNs) }
+
+// LeaseEnds tells the desk how far its leader's lease reaches.
+func (d *Desk) LeaseEnds(at time.Time) { d.leaseEnd = at }
 
 // RestartTTLs follows a lapse of the lease, during which nobody could renew.
 func (d *Desk) RestartTTLs(now time.Time) {
@@ -137,7 +148,8 @@ func (d *Desk) renew(now time.Time, w waiter, e *entry, g *wire.LockGrant) {
 		e.started = true
 		d.touch(e) // Those who wait with the same once-key can now be skipped.
 	}
-	d.held(w, g).ValidNs = int64(lease.Usable(time.Duration(g.TtlNs)))
+	valid := min(time.Duration(g.TtlNs), d.leaseEnd.Sub(now)+unspent(g))
+	d.held(w, g).ValidNs = int64(lease.Usable(valid))
 }
 
 func (d *Desk) acquire(now time.Time, w waiter, e *entry, g *wire.LockGrant) {

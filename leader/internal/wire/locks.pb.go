@@ -274,12 +274,16 @@ func (x *Lock) GetWaiters() []string {
 type LockGrant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A hash of the session's secret.
-	Session       []byte `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
-	Member        uint64 `protobuf:"fixed64,2,opt,name=member,proto3" json:"member,omitempty"`
-	MemberName    string `protobuf:"bytes,3,opt,name=member_name,json=memberName,proto3" json:"member_name,omitempty"`
-	Token         uint64 `protobuf:"varint,4,opt,name=token,proto3" json:"token,omitempty"`
-	TtlNs         int64  `protobuf:"varint,5,opt,name=ttl_ns,json=ttlNs,proto3" json:"ttl_ns,omitempty"`
-	Once          string `protobuf:"bytes,6,opt,name=once,proto3" json:"once,omitempty"`
+	Session    []byte `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	Member     uint64 `protobuf:"fixed64,2,opt,name=member,proto3" json:"member,omitempty"`
+	MemberName string `protobuf:"bytes,3,opt,name=member_name,json=memberName,proto3" json:"member_name,omitempty"`
+	Token      uint64 `protobuf:"varint,4,opt,name=token,proto3" json:"token,omitempty"`
+	TtlNs      int64  `protobuf:"varint,5,opt,name=ttl_ns,json=ttlNs,proto3" json:"ttl_ns,omitempty"`
+	Once       string `protobuf:"bytes,6,opt,name=once,proto3" json:"once,omitempty"`
+	// How much of the TTL a new leader takes as spent. No renewal reaches further
+	// past its leader's lease than the rest. Leaders may differ in their leases,
+	// so this is fixed with the grant.
+	SpentNs       int64 `protobuf:"varint,7,opt,name=spent_ns,json=spentNs,proto3" json:"spent_ns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -354,6 +358,13 @@ func (x *LockGrant) GetOnce() string {
 		return x.Once
 	}
 	return ""
+}
+
+func (x *LockGrant) GetSpentNs() int64 {
+	if x != nil {
+		return x.SpentNs
+	}
+	return 0
 }
 
 type LockRun struct {
@@ -958,7 +969,7 @@ const file_leader_internal_wire_locks_proto_rawDesc = "" +
 	"\x05grant\x18\x02 \x01(\v2\x18.muster.leader.LockGrantR\x05grant\x12*\n" +
 	"\x04last\x18\x03 \x01(\v2\x16.muster.leader.LockRunR\x04last\x12\x12\n" +
 	"\x04once\x18\x04 \x03(\x06R\x04once\x12\x18\n" +
-	"\awaiters\x18\x05 \x03(\tR\awaiters\"\x9f\x01\n" +
+	"\awaiters\x18\x05 \x03(\tR\awaiters\"\xba\x01\n" +
 	"\tLockGrant\x12\x18\n" +
 	"\asession\x18\x01 \x01(\fR\asession\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\x06R\x06member\x12\x1f\n" +
@@ -966,7 +977,8 @@ const file_leader_internal_wire_locks_proto_rawDesc = "" +
 	"memberName\x12\x14\n" +
 	"\x05token\x18\x04 \x01(\x04R\x05token\x12\x15\n" +
 	"\x06ttl_ns\x18\x05 \x01(\x03R\x05ttlNs\x12\x12\n" +
-	"\x04once\x18\x06 \x01(\tR\x04once\"c\n" +
+	"\x04once\x18\x06 \x01(\tR\x04once\x12\x19\n" +
+	"\bspent_ns\x18\a \x01(\x03R\aspentNs\"c\n" +
 	"\aLockRun\x12.\n" +
 	"\x05grant\x18\x01 \x01(\v2\x18.muster.leader.LockGrantR\x05grant\x12(\n" +
 	"\x03end\x18\x02 \x01(\v2\x16.muster.leader.LockEndR\x03end\"{\n" +
