@@ -77,7 +77,7 @@ func checkRunArguments(leader bool, names, command []string) error {
 		return usagef(`no command after "--"; %s`, usage)
 	case leader && len(names) > 0:
 		return usagef("--leader takes the place of a lock's name; leave out %.80q", names[0])
-	case !leader && (len(names) == 0 || names[0] == ""):
+	case !leader && (len(names) == 0 || strings.TrimSpace(names[0]) == ""):
 		return usagef("name a lock, or give --leader; %s", usage)
 	case len(names) > 1:
 		return usagef(`unexpected argument %.80q; put the command after "--"`, names[1])
@@ -114,7 +114,7 @@ func newRunner(c *cli.Context, agent *client.Client) (*runner, error) {
 	r := &runner{c: c, agent: agent, args: c.Args().Slice(), ttl: cmp.Or(c.Duration("ttl"), hold.DefaultTTL)}
 	r.grace = cmp.Or(c.Duration("grace"), leaderGrace)
 	if !c.Bool("leader") {
-		r.name, r.args, r.grace = r.args[0], r.args[1:], cmp.Or(c.Duration("grace"), r.ttl/5)
+		r.name, r.args, r.grace = strings.TrimSpace(r.args[0]), r.args[1:], cmp.Or(c.Duration("grace"), r.ttl/5)
 	}
 	if c.IsSet("wait") {
 		r.wait = new(c.Duration("wait"))
@@ -157,6 +157,9 @@ func runUnderLock(c *cli.Context, agent *client.Client) error {
 			return exitStatus{code, fmt.Errorf("not running %s: %w", r.args[0], err)}
 		}
 		result, err := r.run(t)
+		if result.Cancelled {
+			supervise.Interrupt()
+		}
 		switch {
 		case err != nil && result.Ended == nil:
 			return exitStatus{code, fmt.Errorf("cannot run the command: %w", err)}

@@ -106,6 +106,7 @@ func (r *runner) awaitElection(ctx context.Context, limit time.Duration) {
 			return
 		}
 	}
+	time.Sleep(pollEvery) // An agent that refuses watchers does so at once.
 }
 
 // keepLease polls, since renewals of the lease are not events.

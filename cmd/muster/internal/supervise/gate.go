@@ -126,5 +126,8 @@ func gate(fd, path string, args []string) {
 	if err == nil {
 		err = syscall.Exec(path, args, os.Environ())
 	}
+	if errors.Is(err, syscall.ENOEXEC) || errors.Is(err, syscall.ENOENT) {
+		err = fmt.Errorf("%w; if it is a script, check its #! line and its line endings", err)
+	}
 	fmt.Fprintf(link, "%s: %v", path, err)
 }

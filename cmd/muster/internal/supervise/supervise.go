@@ -61,6 +61,9 @@ type Result struct {
 	Ended error
 	// Interrupted is true if a signal that asks for an exit was passed on.
 	Interrupted bool
+	// Cancelled is true if Ctrl-C ended the command. The caller should then
+	// end by calling Interrupt.
+	Cancelled bool
 	// Survivors is true if part of the group outlived SIGKILL.
 	Survivors bool
 }
@@ -193,6 +196,7 @@ func (s *supervisor) noteExit(status syscall.WaitStatus) {
 	s.exited, s.result.Status = true, status.ExitStatus()
 	if status.Signaled() {
 		s.result.Status = 128 + int(status.Signal())
+		s.result.Cancelled = status.Signal() == syscall.SIGINT && !s.result.Interrupted && s.tty.pass(s.cmd.group, ownGroup())
 	}
 }
 

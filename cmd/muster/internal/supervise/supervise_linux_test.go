@@ -48,6 +48,9 @@ func TestMain(m *testing.M) {
 		Deadline: Now().Add(ttl), Extended: extended, Revoked: revoked, Grace: time.Second, Signals: signals,
 	})
 	fmt.Printf("status %d, ended: %v, survivors: %v, error: %v\n", result.Status, result.Ended, result.Survivors, err)
+	if result.Cancelled {
+		Interrupt()
+	}
 }
 
 type trial struct {

@@ -40,6 +40,9 @@ func (t *terminal) close() {
 
 // pass moves the foreground to one group, if the other has it.
 func (t *terminal) pass(from, to group) bool {
+	if t == nil {
+		return false
+	}
 	fd := int(t.file.Fd())
 	owner, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP)
 	return err == nil && group(owner) == from && unix.IoctlSetPointerInt(fd, unix.TIOCSPGRP, int(to)) == nil
@@ -50,10 +53,14 @@ func ownGroup() group { return group(syscall.Getpgrp()) }
 
 func (t *terminal) offer(g group) bool { return t != nil && t.wanted && t.pass(ownGroup(), g) }
 
-func (t *terminal) reclaim(g group) {
-	if t != nil {
-		t.pass(g, ownGroup())
-	}
+func (t *terminal) reclaim(g group) { t.pass(g, ownGroup()) }
+
+// Interrupt ends this process with a Ctrl-C for its whole job, which the terminal
+// sent only to the command. A script or a shell's loop would otherwise go on.
+func Interrupt() {
+	signal.Reset(syscall.SIGINT)
+	_ = syscall.Kill(0, syscall.SIGINT) // A process may always signal its own group.
+	time.Sleep(stopDelay)
 }
 
 func (t *terminal) resume(g group) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -48,6 +49,18 @@ func TestCommandGetsTheTerminalAndItsKeys(t *testing.T) {
 	tr.awaitOutput("heard two")
 	press("\x03")
 	tr.awaitOutput("status 130, ended: <nil>")
+}
+
+func TestCtrlCAlsoEndsTheScriptThatRanTheCommand(t *testing.T) {
+	tr, press := atTerminal(t, echoing)
+	press("sh -c '$RUN; echo went on'\n")
+	tr.awaitOutput("listening")
+	press("one\n")
+	tr.awaitOutput("heard one")
+	press("\x03")
+	if after := tr.awaitOutput(`(?s)status 130(.*)prompt> `)[1]; strings.Contains(after, "went on") {
+		t.Errorf("the script went on: %q", after)
+	}
 }
 
 func TestCommandInAPipelineGetsTheTerminalWhenItAsks(t *testing.T) {
