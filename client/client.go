@@ -36,28 +36,28 @@ type Client struct {
 }
 
 // Option changes how New finds the agent.
-type Option func(*Client) error
+type Option struct{ apply func(*Client) error }
 
 // Socket names the agent's Unix socket.
 func Socket(path string) Option {
-	return func(c *Client) error {
+	return Option{func(c *Client) error {
 		if path == "" {
 			return errors.New("the socket path is empty")
 		}
 		c.sockets, c.dial = []string{path}, c.dialSocket
 		return nil
-	}
+	}}
 }
 
 // Dialer makes the client open its connections with dial.
 func Dialer(dial func(ctx context.Context) (net.Conn, error)) Option {
-	return func(c *Client) error {
+	return Option{func(c *Client) error {
 		if dial == nil {
 			return errors.New("the dialer is nil")
 		}
 		c.sockets, c.dial = nil, dial
 		return nil
-	}
+	}}
 }
 
 // New returns a client. With no options it uses the socket named by
@@ -69,7 +69,7 @@ func New(opts ...Option) (*Client, error) {
 		c.sockets = []string{path}
 	}
 	for _, opt := range opts {
-		if err := opt(c); err != nil {
+		if err := opt.apply(c); err != nil {
 			return nil, err
 		}
 	}

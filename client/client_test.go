@@ -122,3 +122,10 @@ func TestCloseEndsAWatch(t *testing.T) {
 		t.Errorf("got %v", errs)
 	}
 }
+
+func TestLeadRefusesANamelessLockWithoutAnAgent(t *testing.T) {
+	err := connect(t).Lead(t.Context(), "", nil)
+	if refused, ok := errors.AsType[*client.RefusedError](err); !ok || refused.StatusCode != http.StatusBadRequest {
+		t.Errorf("got %v", err)
+	}
+}

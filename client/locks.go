@@ -75,15 +75,22 @@ func (c *Client) Locks(ctx context.Context) (api.Locks, error) {
 
 // AcquireLock makes one request for a lock. Most programs want [Client.Lead].
 func (c *Client) AcquireLock(ctx context.Context, name string, req api.AcquireRequest) (api.Grant, error) {
-	return send[api.Grant](ctx, c, http.MethodPost, "/v1/locks/"+segment(name)+"/acquire", req)
+	return sendLock[api.Grant](ctx, c, name, "acquire", req)
 }
 
 // RenewLock renews a lock once. Only its answer says for how long it is safe to act.
 func (c *Client) RenewLock(ctx context.Context, name string, req api.RenewRequest) (api.Grant, error) {
-	return send[api.Grant](ctx, c, http.MethodPost, "/v1/locks/"+segment(name)+"/renew", req)
+	return sendLock[api.Grant](ctx, c, name, "renew", req)
 }
 
 // ReleaseLock gives up a lock, or a place in its queue.
 func (c *Client) ReleaseLock(ctx context.Context, name string, req api.ReleaseRequest) (api.Done, error) {
-	return send[api.Done](ctx, c, http.MethodPost, "/v1/locks/"+segment(name)+"/release", req)
+	return sendLock[api.Done](ctx, c, name, "release", req)
+}
+
+func sendLock[Answer, Request any](ctx context.Context, c *Client, name, op string, req Request) (answer Answer, err error) {
+	if name == "" || name == "/" { // No path can carry these to the agent, which refuses the other bad names.
+		return answer, &RefusedError{StatusCode: http.StatusBadRequest, Message: fmt.Sprintf("%q cannot name a lock; choose another name", name)}
+	}
+	return send[Answer](ctx, c, http.MethodPost, "/v1/locks/"+segment(name)+"/"+op, req)
 }

@@ -44,30 +44,30 @@ type Builder struct {
 }
 
 // Option configures a Builder.
-type Option func(*Builder)
+type Option struct{ apply func(*Builder) }
 
 // Port is the port on which every member serves gRPC.
-func Port(port int) Option { return func(b *Builder) { b.port = port } }
+func Port(port int) Option { return Option{func(b *Builder) { b.port = port }} }
 
 // PortTag takes each member's gRPC port from its tag with this key. A member
 // without the tag uses Port.
-func PortTag(key string) Option { return func(b *Builder) { b.portTag = key } }
+func PortTag(key string) Option { return Option{func(b *Builder) { b.portTag = key }} }
 
 // Token is the content of the agents' --http-token-file. Beyond loopback, the
 // resolver can use an agent's read-only API only with it.
 func Token(token string) Option {
-	return func(b *Builder) { b.token = strings.TrimSpace(strings.TrimPrefix(token, "\ufeff")) }
+	return Option{func(b *Builder) { b.token = strings.TrimSpace(strings.TrimPrefix(token, "\ufeff")) }}
 }
 
 // Client names the local agent. The default is that of client.New, unless there
 // are endpoints. The resolver does not close c.
-func Client(c *client.Client) Option { return func(b *Builder) { b.local = c } }
+func Client(c *client.Client) Option { return Option{func(b *Builder) { b.local = c }} }
 
 // New returns a Builder. Mistakes in its settings fail each call, with the cause.
 func New(opts ...Option) *Builder {
 	b := &Builder{overrides: map[string]string{}, changed: make(chan struct{})}
 	for _, opt := range opts {
-		opt(b)
+		opt.apply(b)
 	}
 	return b
 }
@@ -89,9 +89,9 @@ func (b *Builder) AddEndpoint(addr string) {
 }
 
 // AddOverride sends the calls for a member to addr, as host:port, instead of
-// its own address. It applies to open connections too.
+// its own address. It applies to open connections too. An empty addr undoes it.
 func (b *Builder) AddOverride(member, addr string) {
-	b.change(func() { b.overrides[member] = addr })
+	b.change(func() { b.overrides[member] = strings.TrimSpace(addr) })
 }
 
 func (b *Builder) change(edit func()) {
@@ -112,9 +112,9 @@ func (b *Builder) settings() (endpoints []string, changed <-chan struct{}) {
 // address is where m serves gRPC.
 func (b *Builder) address(m api.Member) (string, error) {
 	b.mu.Lock()
-	override, overridden := b.overrides[m.Name]
+	override := b.overrides[m.Name]
 	b.mu.Unlock()
-	if overridden {
+	if override != "" {
 		return override, nil
 	}
 	host, _, err := net.SplitHostPort(m.Addr)
@@ -141,6 +141,7 @@ func (*Builder) Scheme() string { return "muster" }
 // Build is for gRPC, which calls it when a connection is first used.
 func (b *Builder) Build(target grpcresolver.Target, cc grpcresolver.ClientConn, opts grpcresolver.BuildOptions) (grpcresolver.Resolver, error) {
 	lock, isLock := strings.CutPrefix(target.Endpoint(), "lock/")
+	lock = strings.TrimSpace(lock) // As the agents do.
 	switch {
 	case target.URL.Host != "", isLock && lock == "", !isLock && lock != "leader":
 		return nil, fmt.Errorf("muster: bad target %q; write muster:///leader or muster:///lock/NAME", target.URL.String())

@@ -4,17 +4,14 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/muster/muster/api"
 	"github.com/muster/muster/client/resolver"
 )
 
@@ -38,6 +35,8 @@ func TestOneConnectionFollowsTheLeaderAndOutlivesItsEndpoint(t *testing.T) {
 	tunnel := serveGRPC(t)
 	r.AddOverride(second.name, tunnel)
 	c.awaitAddr(conn, tunnel)
+	r.AddOverride(second.name, "")
+	c.awaitAddr(conn, second.grpc)
 
 	second.stop()
 	c.await(func(ctx context.Context) error {
@@ -111,41 +110,4 @@ func TestClosingEndsEveryGoroutine(t *testing.T) {
 	c.awaitAddr(conn, c.members[0].grpc)
 	conn.Close()
 	goleak.VerifyNone(t, before)
-}
-
-// BenchmarkFollowingANewLeader times from when a member takes the lease until a
-// call succeeds on it. The caller has only another member's endpoint.
-func BenchmarkFollowingANewLeader(b *testing.B) {
-	c := startCluster(b, 3)
-	r := resolver.New(resolver.PortTag("grpc"), resolver.Token(token))
-	r.AddEndpoint(c.members[0].http)
-	conn := connect(b, "muster:///leader", r)
-	var took []time.Duration
-	for b.Loop() {
-		next := c.members[(slices.Index(c.members, c.awaitLeader(conn))+1)%len(c.members)]
-		transferred := make(chan struct{})
-		for ev, err := range next.client.Watch(b.Context(), api.EventLeader) {
-			c.must(err)
-			if ev.Type == api.EventSnapshot {
-				go func() {
-					defer close(transferred)
-					if _, err := next.client.Transfer(b.Context(), next.name); err != nil {
-						b.Error(err)
-						next.stop()
-					}
-				}()
-			} else if ev.Leader.Self {
-				for addr := ""; addr != next.grpc; {
-					addr, _ = call(b.Context(), conn, grpc.WaitForReady(true))
-				}
-				took = append(took, time.Since(ev.Time))
-				break
-			}
-		}
-		<-transferred
-	}
-	slices.Sort(took)
-	b.ReportMetric(0, "ns/op") // That is mostly the old lease running out.
-	b.ReportMetric(took[len(took)/2].Seconds()*1000, "median-ms")
-	b.ReportMetric(took[len(took)-1].Seconds()*1000, "max-ms")
 }

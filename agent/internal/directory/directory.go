@@ -89,6 +89,11 @@ func (f *File) Run(ctx context.Context, current func() api.Directory, log *slog.
 	last := current()
 	if last.Leader != nil && *last.Leader == last.Self { // The file outlasts the lease.
 		last.Leader, last.Token = nil, 0
+		for i, m := range last.Members {
+			if m.Role == api.RoleLeader {
+				last.Members[i].Role = api.RoleVoter
+			}
+		}
 	}
 	if err := f.write(last); err != nil {
 		log.Error("cannot write the directory file", "err", err)

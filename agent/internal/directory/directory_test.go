@@ -35,7 +35,7 @@ func TestTheFileFollowsTheClusterAndIsOnlyEverReplaced(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		running.Go(func() {
 			f.Run(ctx, func() api.Directory {
-				return api.Directory{Self: "a", Leader: new("a"), Token: token.Load(), Voters: []string{"a"}}
+				return api.Directory{Self: "a", Leader: new("a"), Token: token.Load(), Voters: []string{"a"}, Members: []api.DirectoryEntry{{Role: api.RoleLeader}}}
 			}, slog.New(slog.NewTextHandler(&log, nil)))
 		})
 		change := func(to uint64) {
@@ -73,7 +73,7 @@ func TestTheFileFollowsTheClusterAndIsOnlyEverReplaced(t *testing.T) {
 
 		stop()
 		running.Wait()
-		if read(path).Leader != nil {
+		if last := read(path); last.Leader != nil || last.Members[0].Role == api.RoleLeader {
 			t.Error("a stopped agent's file says that it leads")
 		}
 		if n := strings.Count(log.String(), "cannot write"); n != 1 {
