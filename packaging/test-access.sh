@@ -44,7 +44,7 @@ for command in members status 'why a' locks policy tags 'run job -- true' 'ready
 	read -ra words <<<"$command"
 	want 0 '' "${group[@]}" ./muster "${words[@]}"
 done
-want 3 'permission denied' "${other[@]}" ./muster members
+want 3 'no permission' "${other[@]}" ./muster members
 want 1 'Permission denied' "${group[@]}" cat data/state.db
 
 # Only root and the agent's user may change the cluster.
