@@ -32,6 +32,7 @@ type joiner struct {
 	n        *Node
 	admitted chan struct{}
 	admit    func()
+	surveyed chan struct{}
 	wakeup   chan struct{}
 	// recalled are the stock Serf agents of the last run.
 	recalled []target
@@ -53,7 +54,7 @@ type target struct {
 
 func (j *joiner) init(n *Node) {
 	j.n, j.names, j.recalled = n, slices.Clone(n.cfg.Join), n.recallGuests()
-	j.admitted, j.wakeup = make(chan struct{}), make(chan struct{}, 1)
+	j.admitted, j.surveyed, j.wakeup = make(chan struct{}), make(chan struct{}), make(chan struct{}, 1)
 	j.admit = sync.OnceFunc(func() { close(j.admitted) })
 }
 
@@ -117,12 +118,13 @@ func (n *Node) Join(ctx context.Context, names []string) ([]string, error) {
 }
 
 func (j *joiner) run(ctx context.Context) error {
-	began := time.Now()
+	began, markSurveyed := time.Now(), sync.OnceFunc(func() { close(j.surveyed) })
 	for gap := firstRoundGap; ; {
 		alone, err := j.round(ctx, time.Since(began) > lonelyRoundGap)
 		if err != nil {
 			return err
 		}
+		markSurveyed()
 		j.n.routes.prune()
 		if !pause(ctx, gap/2+rand.N(gap/2), j.wakeup) {
 			return nil
@@ -195,6 +197,9 @@ func (j *joiner) survey() (live map[netip.AddrPort]bool, lost []target) {
 	}
 	return live, slices.DeleteFunc(lost, func(t target) bool { return live[t.addr] })
 }
+
+// Surveyed is closed once every join address has had one chance to answer.
+func (n *Node) Surveyed() <-chan struct{} { return n.joiner.surveyed }
 
 // Joined is false while the member has join addresses and has met nobody.
 func (n *Node) Joined() bool { return n.joiner.isAdmitted() && len(n.joiner.problems()) == 0 }
