@@ -79,6 +79,10 @@ func (m *Machine) electionUnderWay(now time.Time, sent *pb.Message) {
 			return
 		}
 		e.yielded = true
+		// Two that ask at once would each win the pre-vote, and split the vote.
+		if to := sent.GetTo(); to == m.heard.successor || to < m.cfg.ID && m.heard.successor != m.cfg.ID {
+			m.log.Withdraw()
+		}
 	}
 	if at := now.Add(m.cfg.Lease/2 + m.jitter(m.cfg.Lease/8*time.Duration(1+min(e.tries, 8)))); at.After(e.at) {
 		e.at = at

@@ -3,6 +3,7 @@ package leader
 import (
 	"slices"
 	"testing"
+	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
@@ -103,4 +104,25 @@ func TestOnlyRequestsOfAnElectionGoAheadOfASave(t *testing.T) {
 	s.add().start()
 	s.awaitVoters(3)
 	s.must(s.leader(), on(OpTransfer))
+}
+
+func TestStallDuringAHandoverCostsLittleMoreThanItself(t *testing.T) {
+	const stall = 170 * ms
+	for _, at := range []time.Duration{795 * ms, 805 * ms} { // Before the campaign, and during it.
+		for who := range 3 {
+			s := cluster(t, 5, 5)
+			old := s.leader()
+			s.ask(old, on(OpTransfer))
+			s.await(sec, "the last renewal", func() bool { return old.m.reign == nil })
+			next := s.byID(old.m.heard.successor)
+			others := except(s.nodes, old, next)
+			// With two away, the election needs every other voter.
+			others[1].crash()
+			others[2].crash()
+			s.run(at)
+			[]*node{next, others[0], old}[who].pause(stall)
+			s.await(3*sec, "the next leader", func() bool { return len(s.check.gaps) > 0 })
+			s.require(s.check.gaps[0] < stall+40*ms, "the gap is %v", s.check.gaps[0])
+		}
+	}
 }

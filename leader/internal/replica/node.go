@@ -92,6 +92,13 @@ func (r *Replica) Campaign() {
 	r.run()
 }
 
+// Withdraw gives up a pre-vote, if one is under way.
+func (r *Replica) Withdraw() {
+	if r.role == raft.StatePreCandidate {
+		r.Rebuild()
+	}
+}
+
 // Renew asks a majority to confirm this leader.
 func (r *Replica) Renew(round uint64) {
 	ctx := binary.BigEndian.AppendUint64(make([]byte, 0, 16), r.Term())
@@ -169,9 +176,6 @@ func (r *Replica) Matches(visit func(id, match uint64)) {
 
 // Leading reports whether this member is raft's leader and a voter.
 func (r *Replica) Leading() bool { return r.role == raft.StateLeader && r.IsVoter(r.id) }
-
-// Candidate reports whether this member has won a pre-vote and awaits votes.
-func (r *Replica) Candidate() bool { return r.role == raft.StateCandidate }
 
 // Take returns the output so far.
 func (r *Replica) Take() Output {
