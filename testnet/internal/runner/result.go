@@ -117,9 +117,16 @@ func (c *Cluster) judgeVacancy() {
 				voters = append(voters, "") // Down, or its name now belongs to another.
 			}
 		}
-		// A member that has replaced another by name hides that one's seat.
+		// A member that has replaced another by name hides that one's seat, and
+		// one that has restarted lists the others only once it has a verdict.
+		hidden := c.wipes
+		for other, m := range c.members {
+			if _, listed := view.Members[other]; !listed && m.alive != nil && !m.leaving {
+				hidden++
+			}
+		}
 		if len(voters) > 0 {
-			v.Voters = append(v.Voters, append(voters, make([]string, c.wipes)...))
+			v.Voters = append(v.Voters, append(voters, make([]string, hidden)...))
 		}
 		m, own := c.members[name], view.Members[name]
 		mayLead := m.config.Priority == nil || *m.config.Priority > 0

@@ -56,3 +56,16 @@ func TestCheckersSeeBrokenHosts(t *testing.T) {
 		})
 	}
 }
+
+func TestVoterThatRestartsAloneIsNoMajority(t *testing.T) {
+	s, err := scenario.Parse("alone", []byte(`members = 3
+		step = [{ isolate = "m1" }, { kill = "all" }, { after = "1s", start = "m1" }, { after = "5200ms", start = "all" }]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		if result, err := Run(t.Context(), s, Options{Network: scenario.Memory, Seed: 1}); err != nil || len(result.Violations) > 0 {
+			t.Errorf("found %v, %v", result.Violations, err)
+		}
+	})
+}
