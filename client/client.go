@@ -22,8 +22,11 @@ import (
 	"github.com/muster/muster/internal/sockpath"
 )
 
-// maxErrorBody bounds what is read of a refusal.
-const maxErrorBody = 64 << 10
+const (
+	// maxErrorBody bounds what is read of a refusal.
+	maxErrorBody = 64 << 10
+	maxIdleConns = 32
+)
 
 // Client is safe for concurrent use. It connects when it is first used, and
 // again after the agent restarts.
@@ -77,6 +80,8 @@ func New(opts ...Option) (*Client, error) {
 	c.transport = &http.Transport{
 		DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return c.dial(ctx) },
 		DisableCompression: true,
+		// A program with many locks renews them together, and would dial for most.
+		MaxIdleConnsPerHost: maxIdleConns,
 	}
 	return c, nil
 }
