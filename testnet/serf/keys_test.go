@@ -189,7 +189,7 @@ func TestKeysReachNeitherLogsNorAnswers(t *testing.T) {
 			t.Fatal("Serf's own log is not among what was searched")
 		}
 		for _, key := range [][]byte{oldKey.Key, newKey.Key} {
-			for _, form := range []string{string(key), base64.StdEncoding.EncodeToString(key), fmt.Sprintf("%x", key), fmt.Sprint(key)} {
+			for _, form := range []string{string(key), base64.StdEncoding.EncodeToString(key), fmt.Sprintf("%x", key), fmt.Sprintf("%d", key)} {
 				if strings.Contains(said, form) {
 					t.Errorf("a key was shown as %s", form)
 				}

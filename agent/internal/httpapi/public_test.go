@@ -97,7 +97,8 @@ func TestThePublicListenerDropsIdlersAndKeepsWatchers(t *testing.T) {
 		time.Sleep(time.Hour)
 		agent.publish(api.Event{Type: api.EventVoter, Message: "still here"})
 		lines := bufio.NewScanner(resp.Body)
-		if !lines.Scan() || !lines.Scan() || !strings.Contains(lines.Text(), "still here") {
+		lines.Scan() // The snapshot.
+		if !lines.Scan() || !strings.Contains(lines.Text(), "still here") {
 			t.Errorf("the watcher got %q, %v", lines.Text(), lines.Err())
 		}
 	})
