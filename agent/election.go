@@ -184,6 +184,15 @@ func (e *election) run(ctx context.Context) error {
 	case <-ctx.Done():
 		return nil
 	}
+	var waker sync.WaitGroup
+	defer waker.Wait()
+	waker.Go(func() {
+		select {
+		case <-e.a.gossip.Surveyed():
+			e.mailbox.ring()
+		case <-ctx.Done():
+		}
+	})
 	markStopped := sync.OnceFunc(func() { close(e.stopped) })
 	for {
 		now := e.mailbox.deliver()
@@ -277,7 +286,12 @@ func (e *election) readView(now time.Time) {
 // mayFound reports whether a fresh member has seen enough to found a cluster. A
 // greeting tells of one that exists well before its members are in the view.
 func (e *election) mayFound(v *view.View) bool {
-	return e.a.gossip.Cluster() == 0 && v.Health.Converged
+	select {
+	case <-e.a.gossip.Surveyed():
+		return e.a.gossip.Cluster() == 0 && v.Health.Converged
+	default:
+		return false
+	}
 }
 
 func (e *election) tellPeer(now time.Time, m *view.Entry) {

@@ -11,7 +11,8 @@ import (
 	"github.com/muster/muster/leader"
 )
 
-// leaveOnStopPatience keeps a stop within what service managers allow.
+// leaveOnStopPatience keeps a stop within what service managers allow. A leader
+// needs one lease more, to hand over.
 const leaveOnStopPatience = 10 * time.Second
 
 // departure lets a request to leave end the agent.
@@ -58,7 +59,7 @@ func (a *agent) leaveOnStop(ctx context.Context) detector.Cause {
 	if !a.settings.LeaveOnStop || !a.detection.began.Load() {
 		return detector.Stopped
 	}
-	if _, err := a.askElection(ctx, leaveOnStopPatience, asking(leader.Request{Op: leader.OpLeave})); err != nil {
+	if _, err := a.askElection(ctx, leaveOnStopPatience+a.settings.Lease, asking(leader.Request{Op: leader.OpLeave})); err != nil {
 		a.log.Warn(`cannot leave, so stopping as one that will be back; if it will not, run "muster remove" elsewhere`, "why", err)
 		return detector.Stopped
 	}

@@ -6,7 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/agent"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/testnet/internal/link"
 	"github.com/muster/muster/testnet/internal/sim"
 )
 
@@ -57,4 +59,22 @@ func TestLeaderDyingAtEachStepOfAReplacementLeavesAWholeQuorum(t *testing.T) {
 		})
 		return true
 	})
+}
+
+func TestFreshMembersWithExpectJoinAClusterThatTheyHaveGreeted(t *testing.T) {
+	for _, fresh := range [][]string{{"x1"}, {"x1", "x2"}} {
+		sim.Run(t, sim.Options{Members: 3}, func(_ *testing.T, c *sim.Cluster) {
+			c.AwaitSettled(soon)
+			old := c.All()
+			for _, name := range fresh {
+				c.Add(name, func(cfg *agent.Config) { cfg.Join, cfg.Expect = slices.Concat(old, fresh), len(fresh) })
+			}
+			// They see one another well before they see the cluster.
+			c.Damage(link.Rule{From: old, To: fresh, Delay: 200 * time.Millisecond})
+			c.Start(fresh...)
+			time.Sleep(3 * time.Second)
+			c.Heal()
+			c.AwaitSettled(soon)
+		})
+	}
 }
