@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
+	"os"
 
 	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
@@ -33,6 +36,9 @@ func watch(c *cli.Context, agent *client.Client) error {
 	}
 	ctx, stop := untilSignal(c.Context)
 	defer stop()
+	if out, ok := c.App.Writer.(*os.File); ok {
+		go whenUnread(out, stop)
+	}
 	// The stream has no deadline, and a frozen agent would accept it in silence.
 	if _, err := ask(ctx, queryLimit, agent.Leader); err != nil {
 		return unlessInterrupted(ctx, err)
@@ -46,6 +52,23 @@ func watch(c *cli.Context, agent *client.Client) error {
 		}
 	}
 	return nil
+}
+
+// whenUnread calls stop once a pipe has lost its reader. Otherwise
+// "muster watch | head -1" would last until the next change, maybe for days.
+func whenUnread(out *os.File, stop func()) {
+	if info, err := out.Stat(); err != nil || info.Mode().Type() != os.ModeNamedPipe {
+		return
+	}
+	fds := []unix.PollFd{{Fd: int32(out.Fd())}} // Errors are reported unasked.
+	for {
+		if _, err := unix.Poll(fds, -1); !errors.Is(err, unix.EINTR) {
+			break
+		}
+	}
+	if fds[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0 {
+		stop()
+	}
 }
 
 func unlessInterrupted(ctx context.Context, err error) error {
