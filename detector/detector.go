@@ -1,6 +1,10 @@
 // Package detector decides who is alive. It is a state machine: time, messages
-// and what happened to connections go in, and Effects come out. It is a part of
-// package agent, which is what programs should import.
+// and what happened to connections go in, and Effects come out.
+//
+// It is a part of package agent, which is what programs should import. Its names
+// are exported for that package alone. It authenticates nothing and checks no
+// Config: it trusts its caller to do both, to perform every effect, and to call
+// Effects again by each Deadline.
 package detector
 
 import (

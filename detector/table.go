@@ -90,7 +90,8 @@ func (t *table) position(id uint64) (int, bool) {
 }
 
 // hash is summed over the live members, so that order does not matter. The
-// multiplications keep one member's rise from cancelling another's.
+// multiplications keep one member's rise from cancelling another's. Every
+// release must compute the same value.
 func (m *member) hash() uint64 {
 	h := m.ID
 	for _, field := range [...]uint64{m.Boot, m.seq, 0} {

@@ -41,9 +41,10 @@ type joiner struct {
 	names []string
 	// once holds addresses to try in the next round only.
 	once []netip.AddrPort
-	// failures says why each address failed, while this member is alone.
-	failures []string
-	warned   bool
+	// failures says why each address failed, until this member has met another.
+	// One that outlives the rest has joined all the same.
+	failures    []string
+	met, warned bool
 }
 
 // target is an address to greet. name is set if it is a remembered member's.
@@ -113,7 +114,7 @@ func (n *Node) Join(ctx context.Context, names []string) ([]string, error) {
 			j.names = append(j.names, name)
 		}
 	}
-	j.failures = nil
+	j.failures, j.met = nil, true
 	return r.met, nil
 }
 
@@ -164,7 +165,7 @@ func (j *joiner) round(ctx context.Context, overdue bool) (alone bool, err error
 	alone = len(live) == 0 && len(r.met) == 0
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.failures = nil; alone {
+	if j.failures, j.met = nil, j.met || !alone; !j.met {
 		j.failures = r.failures
 	}
 	// A refusal has had its own line, and hosts that boot together need a moment.

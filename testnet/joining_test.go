@@ -65,6 +65,19 @@ func TestReachingItselfIsNotJoining(t *testing.T) {
 	})
 }
 
+func TestTheLastSurvivorDoesNotSayThatItNeverJoined(t *testing.T) {
+	sim.Run(t, sim.Options{Members: 2}, func(t *testing.T, c *sim.Cluster) {
+		leader := c.AwaitSettled(soon)
+		time.Sleep(time.Second)
+		c.Kill(c.Up(leader)...)
+		time.Sleep(15 * time.Second)
+		s := c.Status(leader)
+		if !s.Converged || slices.ContainsFunc(s.Problems, func(p api.Problem) bool { return p.Code == "not-joined" }) {
+			t.Errorf("converged is %v, with the problems %v", s.Converged, s.Problems)
+		}
+	})
+}
+
 func TestClusterFormsAgainWhenStaleRecordsChange(t *testing.T) {
 	byName := func(cfg *agent.Config) { cfg.Join = []string{"cluster.test"} }
 	sim.Run(t, sim.Options{Members: 3, Configure: byName}, func(t *testing.T, c *sim.Cluster) {
