@@ -45,7 +45,7 @@ type Detector struct {
 // New returns a Detector that knows only its own member.
 func New(cfg Config, now time.Time) *Detector {
 	d := &Detector{times: newTiming(cfg), rand: rand.New(rand.NewChaCha8(cfg.Seed)), now: now, links: map[uint64]*link{}}
-	d.table.init(&member{Member: Member{ID: cfg.ID, Boot: cfg.Boot, Profile: cfg.Profile, Status: Alive}, seq: 1})
+	d.init(&member{Member: Member{ID: cfg.ID, Boot: cfg.Boot, Profile: cfg.Profile, Status: Alive}, seq: 1})
 	d.hold.reason, d.hold.message = cfg.Profile.Reason, cfg.Profile.Message
 	d.watching.subscribers = map[uint64]time.Time{}
 	d.watching.nextBeat = now.Add(time.Duration(d.rand.Int64N(int64(d.times.beat))))
@@ -92,7 +92,7 @@ func (d *Detector) Forget(id uint64) bool {
 		return false
 	}
 	d.endCheck(m)
-	d.table.remove(m)
+	d.remove(m)
 	if len(d.ring) == 1 && len(d.failed) == 0 {
 		d.health.isolated = false // Nobody is left to be cut off from.
 	}

@@ -57,9 +57,10 @@ func (r *rig) echo(id uint64, p *wire.Ping) {
 	r.from(id, &wire.Message{Kind: &wire.Message_Echo{Echo: &wire.Echo{Nonce: p.GetNonce(), Sent: p.GetSent(), Card: r.card(id)}}})
 }
 
-func (r *rig) accuse(by, subject, boot uint64, cause Cause) {
+// accuse delivers a verdict from member 2.
+func (r *rig) accuse(subject, boot uint64, cause Cause) {
 	v := &wire.Verdict{Subject: subject, Boot: boot, Cause: wire.Cause(cause)}
-	r.from(by, &wire.Message{Kind: &wire.Message_Notice{Notice: &wire.Notice{Id: 1, Verdicts: []*wire.Verdict{v}}}})
+	r.from(2, &wire.Message{Kind: &wire.Message_Notice{Notice: &wire.Notice{Id: 1, Verdicts: []*wire.Verdict{v}}}})
 }
 
 func (r *rig) run(span time.Duration) {
@@ -114,8 +115,8 @@ func (r *rig) lastDial(id uint64) uint64 {
 
 func TestAVerdictOnAMemberThatAnswersChangesNothing(t *testing.T) {
 	r := newRig(t)
-	r.accuse(2, 3, 1, Crashed)
-	r.accuse(2, 4, 1, Unreachable)
+	r.accuse(3, 1, Crashed)
+	r.accuse(4, 1, Unreachable)
 	r.run(20 * time.Second)
 	if len(r.changes) > 0 {
 		t.Errorf("hearsay changed %+v", r.changes)
@@ -128,8 +129,8 @@ func TestAVerdictOnAnEarlierBootIsNotEvenChecked(t *testing.T) {
 	r.d.Sight(r.now, r.peer(3))
 	r.run(time.Second)
 	r.answering[3] = false
-	r.accuse(2, 3, 1, Unreachable)
-	r.accuse(2, 3, 1, Stopped)
+	r.accuse(3, 1, Unreachable)
+	r.accuse(3, 1, Stopped)
 	r.run(time.Second)
 	r.want(3, Alive)
 }
@@ -137,7 +138,7 @@ func TestAVerdictOnAnEarlierBootIsNotEvenChecked(t *testing.T) {
 func TestOnlyTheEchoOfANewNonceRevives(t *testing.T) {
 	r := newRig(t)
 	r.answering[3] = false
-	r.accuse(2, 3, 1, Unreachable)
+	r.accuse(3, 1, Unreachable)
 	r.run(100 * time.Millisecond)
 	queued := r.pings[3]
 	r.run(time.Second)
@@ -155,7 +156,7 @@ func TestOnlyTheEchoOfANewNonceRevives(t *testing.T) {
 func TestAnEchoOutranksARefusal(t *testing.T) {
 	r := newRig(t)
 	r.answering[3] = false
-	r.accuse(2, 3, 1, Crashed)
+	r.accuse(3, 1, Crashed)
 	r.run(0)
 	r.d.Linked(r.now, r.lastDial(3), Refused)
 	r.run(crashWait - time.Millisecond)
@@ -187,7 +188,7 @@ func TestADialThatADyingProcessAcceptedIsMadeAgainAtOnce(t *testing.T) {
 func TestAPauseOfItsOwnRestartsEveryDeadline(t *testing.T) {
 	r := newRig(t)
 	r.answering[3] = false
-	r.accuse(2, 3, 1, Unreachable)
+	r.accuse(3, 1, Unreachable)
 	r.run(300 * time.Millisecond)
 	r.now = r.now.Add(time.Minute)
 	r.run(300 * time.Millisecond)

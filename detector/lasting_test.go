@@ -11,7 +11,7 @@ import (
 
 func TestRegularPausesOfItsOwnDoNotPutOffAVerdictForEver(t *testing.T) {
 	for name, silence := range map[string]func(*rig){
-		"stalled": func(r *rig) { r.answering[3] = false; r.accuse(2, 3, 1, Stalled) },
+		"stalled": func(r *rig) { r.answering[3] = false; r.accuse(3, 1, Stalled) },
 		"alone":   func(r *rig) { clear(r.answering) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -29,7 +29,7 @@ func TestRegularPausesOfItsOwnDoNotPutOffAVerdictForEver(t *testing.T) {
 func TestALongPauseOfItsOwnDoesNotCountTowardAStall(t *testing.T) {
 	r := newRig(t)
 	r.answering[3] = false
-	r.accuse(2, 3, 1, Stalled)
+	r.accuse(3, 1, Stalled)
 	r.run(time.Second)
 	r.now = r.now.Add(time.Minute)
 	r.run(8 * time.Second)
@@ -39,7 +39,7 @@ func TestALongPauseOfItsOwnDoesNotCountTowardAStall(t *testing.T) {
 func (r *rig) fail(id uint64) {
 	r.t.Helper()
 	r.answering[id] = false
-	r.accuse(2, id, r.boots[id], Unreachable)
+	r.accuse(id, r.boots[id], Unreachable)
 	r.run(time.Second)
 	r.want(id, Failed)
 }

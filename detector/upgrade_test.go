@@ -37,7 +37,7 @@ func TestUnknownMessagesAndCausesChangeNothing(t *testing.T) {
 	r := newRig(t)
 	r.d.Receive(r.now, r.peer(3), protowire.AppendBytes(protowire.AppendTag(nil, 99, protowire.BytesType), []byte("news")), false)
 	r.from(3, &wire.Message{Kind: &wire.Message_Notice{Notice: &wire.Notice{Id: 1, Goodbye: 99}}})
-	r.accuse(2, 3, 1, 99)
+	r.accuse(3, 1, 99)
 	r.run(5 * time.Second)
 	if len(r.changes) > 0 {
 		t.Errorf("they changed %+v", r.changes)
@@ -47,7 +47,7 @@ func TestUnknownMessagesAndCausesChangeNothing(t *testing.T) {
 func TestAnUnknownCauseIsCheckedAndGivenAKnownOne(t *testing.T) {
 	r := newRig(t)
 	r.answering[3] = false
-	r.accuse(2, 3, 1, 99)
+	r.accuse(3, 1, 99)
 	r.run(time.Second)
 	if m := r.d.members[3]; m.Status != Failed || m.Cause != Unreachable {
 		t.Errorf("it has status %d and cause %d", m.Status, m.Cause)

@@ -256,14 +256,12 @@ type tasks struct {
 	group  sync.WaitGroup
 }
 
-func (t *tasks) start(f func(context.Context)) bool {
+func (t *tasks) start(f func(context.Context)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.ctx.Err() != nil {
-		return false
+	if t.ctx.Err() == nil {
+		t.group.Go(func() { f(t.ctx) })
 	}
-	t.group.Go(func() { f(t.ctx) })
-	return true
 }
 
 func (t *tasks) wait() {
