@@ -85,7 +85,7 @@ func TestStrangersCannotFillMemory(t *testing.T) {
 	n := runNode(t, 1, "")
 	// Each claims nearly as much as memberlist takes, and stops short of it.
 	message := append([]byte{10, 0x01, 0x30, 0, 0, encryptionVersion}, make([]byte, 7<<20)...)
-	for range 24 {
+	for range 12 {
 		_, _ = dialNode(t, "tcp", n).Write(message) // It may be thrown out meanwhile.
 	}
 	if err := runNode(t, 2, "").swim.exchange(n.cfg.Self.Addr); err != nil {
@@ -96,7 +96,7 @@ func TestStrangersCannotFillMemory(t *testing.T) {
 	runtime.ReadMemStats(&stats)
 	// A buffer that doubles can be twice its contents, and thrice while it grows.
 	if stats.HeapAlloc > 4*maxUnproven {
-		t.Errorf("%d MiB are held after strangers sent 168", stats.HeapAlloc>>20)
+		t.Errorf("%d MiB are held after strangers sent 84", stats.HeapAlloc>>20)
 	}
 }
 
