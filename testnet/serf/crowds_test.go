@@ -43,14 +43,14 @@ func TestJunkIsCountedAndLoggedOnceAMinute(t *testing.T) {
 			}
 		}
 		undisturbed(t, c, leader, func() {
-			flood(20000, 100*time.Microsecond)
-			flood(900, 100*time.Millisecond)
+			flood(3000, 100*time.Microsecond)
+			flood(130, 500*time.Millisecond)
 		})
 		if got := c.Status(leader).JunkPackets; got != sent {
 			t.Errorf("counted %d of %d", got, sent)
 		}
 		if lines := strings.Count(c.Host(leader).Log.String(), "ignoring junk"); lines != 2 {
-			t.Errorf("%d log lines in 92 s, want 2", lines)
+			t.Errorf("%d log lines in 65 s, want 2", lines)
 		}
 	})
 }

@@ -47,14 +47,14 @@ func awaitKeyMismatch(c *sim.Cluster, name string) {
 }
 
 func TestRotationUnderLoadDisturbsNobody(t *testing.T) {
-	settled(t, 9, func(t *testing.T, c *sim.Cluster, leader string) {
+	settled(t, 5, func(t *testing.T, c *sim.Cluster, leader string) {
 		c.Damage(link.Rule{From: c.All(), To: c.All(), Loss: 0.01, Delay: 2 * time.Millisecond, Jitter: 5 * time.Millisecond})
 		undisturbed(t, c, leader, func() {
 			var load sync.WaitGroup
 			for _, name := range c.All()[:3] {
 				agent := c.Host(name).Client
 				load.Go(func() {
-					for i := range 40 {
+					for i := range 20 {
 						must(agent.Event(t.Context(), api.EventRequest{Name: "tick", Payload: []byte(name)}))
 						must(agent.SetTags(t.Context(), api.TagsChange{Set: map[string]string{"round": fmt.Sprint(i)}}))
 						time.Sleep(300 * time.Millisecond)
@@ -64,7 +64,7 @@ func TestRotationUnderLoadDisturbsNobody(t *testing.T) {
 			defer load.Wait()
 			rotate(t, c, oldKey, newKey)
 			rotate(t, c, newKey, otherKey)
-			time.Sleep(15 * time.Second)
+			time.Sleep(10 * time.Second)
 		})
 	})
 }

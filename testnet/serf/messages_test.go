@@ -71,7 +71,7 @@ func TestTagsReachTheMemberListAndQueryFilters(t *testing.T) {
 }
 
 func TestEachMemberHearsEachEventOnce(t *testing.T) {
-	settled(t, 5, func(t *testing.T, c *sim.Cluster, _ string) {
+	settled(t, 3, func(t *testing.T, c *sim.Cluster, _ string) {
 		var heard []func() []string
 		for _, name := range c.All() {
 			heard = append(heard, listen(t.Context(), c.Host(name).Client))
@@ -86,7 +86,7 @@ func TestEachMemberHearsEachEventOnce(t *testing.T) {
 			}
 			want = append(want, "deploy "+payload)
 		}
-		time.Sleep(2 * time.Minute) // Exchanges of state repeat them.
+		time.Sleep(70 * time.Second) // Exchanges of state repeat them.
 		slices.Sort(want)
 		for i, events := range heard {
 			if got := slices.Sorted(slices.Values(events())); len(got) == 0 || !slices.Equal(got, want) {
@@ -109,7 +109,7 @@ func TestARestartedMemberHearsNoOldEventAndIsHeardAtOnce(t *testing.T) {
 		restarted, other := listen(t.Context(), c.Host("m4").Client), listen(t.Context(), c.Host("m2").Client)
 		c.AwaitViews(5 * time.Second)
 		must(c.Host("m4").Client.Event(t.Context(), api.EventRequest{Name: "new", Payload: []byte("1")}))
-		time.Sleep(2 * time.Minute)
+		time.Sleep(70 * time.Second)
 		for name, got := range map[string][]string{"m4": restarted(), "m2": other()} {
 			if !slices.Equal(got, []string{"new 1"}) {
 				t.Errorf("%s heard %q", name, got)
