@@ -22,7 +22,7 @@ const (
 func Command() *cli.Command {
 	return &cli.Command{
 		Name:  "bench",
-		Usage: "Measure muster beside Serf and etcd, and print Markdown tables",
+		Usage: "measure muster beside Serf and etcd, and print Markdown tables",
 		Description: "Takes about 15 minutes, and wants an otherwise idle machine.\n\nThe trials:\n  " + strings.Join(Trials(), "\n  ") +
 			"\n\nExamples:\n  muster-testnet bench > results.md\n  muster-testnet bench --only kill --systems muster --runs 200",
 		Flags: []cli.Flag{

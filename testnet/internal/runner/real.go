@@ -192,6 +192,19 @@ func (h *realHost) move() error            { return h.Move() }
 func (h *realHost) client() *client.Client { return h.api }
 func (h *realHost) log() []string          { return h.output.lines() }
 
+// programFault reports a program that the shell could not find or run.
+func (h *realHost) programFault() error {
+	if len(h.running) < 2 {
+		return nil
+	}
+	program := h.running[1]
+	if program.Kill() != nil || program.Wait() != 126 && program.Wait() != 127 {
+		return nil
+	}
+	return fmt.Errorf("exec %q could not be run on %s (status %d); give a command that works in the scenario's folder",
+		h.network.scenario.Exec.Text, h.Name(), program.Wait())
+}
+
 func (h *realHost) exitReason() string {
 	lines := h.log()
 	return fmt.Sprintf("status %d after %q", h.running[0].Wait(), lines[len(lines)-1])

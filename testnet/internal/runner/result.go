@@ -2,6 +2,7 @@ package runner
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -68,7 +69,13 @@ func (c *Cluster) Close() (Result, error) {
 		Title: filepath.Base(c.scenario.File), Network: string(c.opts.Network), Simulated: c.opts.Network == scenario.Memory,
 		Seed: c.opts.Seed, Members: c.names, Duration: time.Since(c.began), Events: events,
 	}
-	err := c.network.close()
+	var err error
+	for _, name := range c.names {
+		if h, ok := c.members[name].host.(*realHost); ok && err == nil {
+			err = h.programFault()
+		}
+	}
+	err = errors.Join(err, c.network.close())
 	c.observers.Wait()
 	return result, err
 }

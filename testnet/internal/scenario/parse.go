@@ -83,6 +83,7 @@ func (r *reader) members(root *value, count int) []Member {
 	var shared agent.Config
 	if v := root.child("flags"); v != nil {
 		r.table(v, r.flags(&shared))
+		r.validate(v, shared)
 	}
 	members := make([]Member, count)
 	byName := keys{}
@@ -95,6 +96,7 @@ func (r *reader) members(root *value, count int) []Member {
 			own := r.flags(&m.Flags)
 			own["down"] = func(v *value) { m.Down = r.boolean(v) }
 			r.table(v, own)
+			r.validate(v, m.Flags)
 		}
 	}
 	if v := root.child("member"); v != nil {
@@ -104,6 +106,14 @@ func (r *reader) members(root *value, count int) []Member {
 		}
 	}
 	return members
+}
+
+// validate finds the flags that an agent would refuse, while their line is known.
+func (r *reader) validate(v *value, cfg agent.Config) {
+	cfg.Insecure, cfg.DataDir, cfg.Socket = true, "unused", "unused" // The network supplies these.
+	if err := cfg.Validate(); err != nil {
+		r.failf(v, "%v", err)
+	}
 }
 
 func (r *reader) flags(cfg *agent.Config) keys {
