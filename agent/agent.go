@@ -47,13 +47,14 @@ type agent struct {
 // leadership, tells the other members, and returns with its port, socket and
 // data directory free.
 func Run(ctx context.Context, cfg Config) (err error) {
+	cfg.host = host.From(ctx)
 	s, err := resolve(cfg)
 	if err != nil {
 		return err
 	}
 	var network host.Network = host.SystemNetwork{}
-	if s.Host != nil {
-		network = s.Host.Network
+	if s.host != nil {
+		network = s.host.Network
 	}
 	port, err := gossip.Listen(network, s.bind)
 	if err != nil {

@@ -52,7 +52,6 @@ type Config struct {
 	// Logger receives the agent's log. Nil discards it.
 	Logger *slog.Logger
 
-	// Host replaces the machine's sockets, clock and disk. Its type is
-	// internal: it is there for muster's own test network.
-	Host *host.Host
+	// host replaces the machine's sockets, clock and disk in the test network.
+	host *host.Host
 }

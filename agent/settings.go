@@ -85,7 +85,7 @@ func (s *settings) resolveAddrs() error {
 			return badConfig("--advertise %.100q: %w", s.Advertise, err)
 		}
 	}
-	alone := len(s.Join) == 0 && s.Expect == 0 && s.DataDir == "" && s.Host == nil
+	alone := len(s.Join) == 0 && s.Expect == 0 && s.DataDir == "" && s.host == nil
 	if s.Bind == "" && s.Advertise == "" && alone {
 		s.Bind = "127.0.0.1"
 	}
@@ -112,7 +112,7 @@ func parseListenFlag(bind string, defaultPort uint16) (netip.AddrPort, error) {
 }
 
 func (s *settings) resolvePaths() error {
-	if s.Host != nil {
+	if s.host != nil {
 		return nil
 	}
 	s.Socket = cmp.Or(s.Socket, sockpath.Default())

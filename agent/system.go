@@ -14,8 +14,8 @@ import (
 // openHost locks the data directory and opens the socket, unless the settings
 // bring their own host. closeHost releases both.
 func openHost(s settings) (h host.Host, closeHost func() error, err error) {
-	if s.Host != nil {
-		return *s.Host, func() error { return nil }, nil
+	if s.host != nil {
+		return *s.host, func() error { return nil }, nil
 	}
 	h = host.Host{Network: host.SystemNetwork{}, Clock: host.SystemClock{}, Disk: new(store.Memory), Machine: thisMachine()}
 	group, err := lookupSocketGroup(s.SocketGroup)

@@ -38,7 +38,7 @@ func advertiseIP(s settings, h host.Host, name string) (netip.Addr, string, erro
 	if name == "" && !bind.IsUnspecified() {
 		return bind, "it is the bind address", nil
 	}
-	if s.Host != nil {
+	if s.host != nil {
 		return netip.Addr{}, "", badConfig("this host has no interfaces to choose from; give --bind or --advertise an IP address")
 	}
 	locals, err := localAddrs()

@@ -19,9 +19,9 @@ func (c *Client) SetTags(ctx context.Context, change api.TagsChange) (api.Tags, 
 	return send[api.Tags](ctx, c, http.MethodPost, "/v1/tags", change)
 }
 
-// Event sends a user event to every live member. Nothing confirms that it
+// SendEvent sends a user event to every live member. Nothing confirms that it
 // arrived. Only root and the agent's user may call it.
-func (c *Client) Event(ctx context.Context, req api.EventRequest) (api.Done, error) {
+func (c *Client) SendEvent(ctx context.Context, req api.EventRequest) (api.Done, error) {
 	return send[api.Done](ctx, c, http.MethodPost, "/v1/event", req)
 }
 

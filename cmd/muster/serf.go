@@ -82,7 +82,7 @@ func sendEvent(c *cli.Context, agent *client.Client) error {
 		return err
 	}
 	req := api.EventRequest{Name: c.Args().First(), Payload: payload, Coalesce: c.Bool("coalesce")}
-	done, err := ask(c.Context, changeLimit, func(ctx context.Context) (api.Done, error) { return agent.Event(ctx, req) })
+	done, err := ask(c.Context, changeLimit, func(ctx context.Context) (api.Done, error) { return agent.SendEvent(ctx, req) })
 	if err != nil {
 		return err
 	}

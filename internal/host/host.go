@@ -23,6 +23,20 @@ type Host struct {
 	OnLease func(token uint64, until time.Time)
 }
 
+type contextKey struct{}
+
+// Into returns a context that has agent.Run use h. Going by the context keeps
+// this seam out of the agent's public Config.
+func (h *Host) Into(ctx context.Context) context.Context {
+	return context.WithValue(ctx, contextKey{}, h)
+}
+
+// From returns the Host in ctx, or nil for the real machine.
+func From(ctx context.Context) *Host {
+	h, _ := ctx.Value(contextKey{}).(*Host)
+	return h
+}
+
 // Network opens sockets. Errors wrap the errno a kernel would give, because a
 // refusal (ECONNREFUSED) and silence mean different things to the detector.
 type Network interface {

@@ -55,7 +55,7 @@ func TestRotationUnderLoadDisturbsNobody(t *testing.T) {
 				agent := c.Host(name).Client
 				load.Go(func() {
 					for i := range 20 {
-						must(agent.Event(t.Context(), api.EventRequest{Name: "tick", Payload: []byte(name)}))
+						must(agent.SendEvent(t.Context(), api.EventRequest{Name: "tick", Payload: []byte(name)}))
 						must(agent.SetTags(t.Context(), api.TagsChange{Set: map[string]string{"round": fmt.Sprint(i)}}))
 						time.Sleep(300 * time.Millisecond)
 					}

@@ -80,7 +80,7 @@ func TestEachMemberHearsEachEventOnce(t *testing.T) {
 		var want []string
 		for i := 0; ; i++ {
 			payload := fmt.Sprint(i)
-			if _, err := c.Host("m1").Client.Event(t.Context(), api.EventRequest{Name: "deploy", Payload: []byte(payload)}); err != nil {
+			if _, err := c.Host("m1").Client.SendEvent(t.Context(), api.EventRequest{Name: "deploy", Payload: []byte(payload)}); err != nil {
 				refused(t, err, http.StatusConflict, "a second")
 				break
 			}
@@ -99,7 +99,7 @@ func TestEachMemberHearsEachEventOnce(t *testing.T) {
 func TestARestartedMemberHearsNoOldEventAndIsHeardAtOnce(t *testing.T) {
 	settled(t, 4, func(t *testing.T, c *sim.Cluster, _ string) {
 		for range 100 { // More than Serf's buffer, so that a clock that starts again is too old.
-			must(c.Host("m1").Client.Event(t.Context(), api.EventRequest{Name: "old"}))
+			must(c.Host("m1").Client.SendEvent(t.Context(), api.EventRequest{Name: "old"}))
 			time.Sleep(250 * time.Millisecond)
 		}
 		time.Sleep(10 * time.Second)
@@ -108,7 +108,7 @@ func TestARestartedMemberHearsNoOldEventAndIsHeardAtOnce(t *testing.T) {
 		c.Start("m4")
 		restarted, other := listen(t.Context(), c.Host("m4").Client), listen(t.Context(), c.Host("m2").Client)
 		c.AwaitViews(5 * time.Second)
-		must(c.Host("m4").Client.Event(t.Context(), api.EventRequest{Name: "new", Payload: []byte("1")}))
+		must(c.Host("m4").Client.SendEvent(t.Context(), api.EventRequest{Name: "new", Payload: []byte("1")}))
 		time.Sleep(70 * time.Second)
 		for name, got := range map[string][]string{"m4": restarted(), "m2": other()} {
 			if !slices.Equal(got, []string{"new 1"}) {
@@ -121,10 +121,10 @@ func TestARestartedMemberHearsNoOldEventAndIsHeardAtOnce(t *testing.T) {
 func TestBadMessagesAreRefused(t *testing.T) {
 	settled(t, 1, func(t *testing.T, c *sim.Cluster, _ string) {
 		ctx, agent := t.Context(), c.Host("m1").Client
-		must(agent.Event(ctx, api.EventRequest{Name: "e", Payload: make([]byte, 469)}))
+		must(agent.SendEvent(ctx, api.EventRequest{Name: "e", Payload: make([]byte, 469)}))
 		for text, err := range map[string]error{
-			"470 fit":            errorOf(agent.Event(ctx, api.EventRequest{Name: "e", Payload: make([]byte, 500)})),
-			"control characters": errorOf(agent.Event(ctx, api.EventRequest{Name: "a\x00b"})),
+			"470 fit":            errorOf(agent.SendEvent(ctx, api.EventRequest{Name: "e", Payload: make([]byte, 500)})),
+			"control characters": errorOf(agent.SendEvent(ctx, api.EventRequest{Name: "a\x00b"})),
 			"limit of 1024":      errorOf(agent.Query(ctx, api.QueryRequest{Name: "q", Payload: make([]byte, 1000)})),
 			"bad filter":         errorOf(agent.Query(ctx, api.QueryRequest{Name: "q", Tags: map[string]string{"role": "a)|(b"}})),
 			"out of range":       errorOf(agent.Query(ctx, api.QueryRequest{Name: "q", TimeoutMS: 1 << 60})),

@@ -25,7 +25,7 @@ func TestStockSerfAndMusterShareACluster(t *testing.T) {
 	ours.awaitListing("stock alive .*rack:r1")
 	stock.awaitListing("ours alive .*rack:r2")
 
-	must(ours.muster.Event(ctx, api.EventRequest{Name: "from", Payload: []byte("muster")}))
+	must(ours.muster.SendEvent(ctx, api.EventRequest{Name: "from", Payload: []byte("muster")}))
 	stock.await("from muster", func() string { return stock.read("events") })
 	stock.serf("event", "from", "serf")
 	ours.await("^from muster\nfrom serf\n$", func() string { return ours.read("events") })

@@ -164,7 +164,7 @@ func work(ctx context.Context, agent *client.Client, n int) error {
 	if n%4 != 0 {
 		return nil
 	}
-	_, err := agent.Event(ctx, api.EventRequest{Name: "round", Payload: fmt.Append(nil, n)})
+	_, err := agent.SendEvent(ctx, api.EventRequest{Name: "round", Payload: fmt.Append(nil, n)})
 	return errors.Join(err, retag(ctx, agent, n))
 }
 

@@ -140,7 +140,7 @@ func (m *Member) Start() context.Context {
 
 	cfg := m.Config
 	cfg.Bind = netip.AddrPortFrom(m.Addr(), Port).String()
-	cfg.Host = r.process.Seam()
+	ctx = r.process.Seam().Into(ctx)
 	cfg.Logger = slog.New(m.Log.handler(r.alive))
 	m.mu.Lock()
 	m.run = r
