@@ -118,7 +118,7 @@ func (s *settings) checkTimes() error {
 		// The lower bounds leave room for a few beats, or a few renewals.
 		{"--fail-after", s.FailAfter, 500 * time.Millisecond, time.Hour},
 		{"--stall-after", s.StallAfter, 500 * time.Millisecond, time.Hour},
-		{"--lease", s.Lease, 300 * time.Millisecond, time.Minute},
+		{"--lease", s.Lease, 300 * time.Millisecond, 10 * time.Second}, // A handover takes one, and must fit in a request.
 		{"--handler-timeout", s.HandlerTimeout, 100 * time.Millisecond, 24 * time.Hour},
 	} {
 		if d.value < d.low || d.value > d.high {

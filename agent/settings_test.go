@@ -25,7 +25,7 @@ func TestOnlyAnAgentAloneOnLoopbackIsATrial(t *testing.T) {
 		{Config{Advertise: "eth0", Insecure: true}, false, "0.0.0.0:7946", state},
 		{Config{Join: []string{"db1"}, Insecure: true}, false, "0.0.0.0:7946", state},
 		{Config{Bind: "127.0.0.1", DataDir: "here"}, false, "127.0.0.1:7946", "here"},
-		{Config{Bind: "127.0.0.1", Host: &host.Host{}}, false, "127.0.0.1:7946", ""},
+		{Config{Bind: "127.0.0.1", host: &host.Host{}}, false, "127.0.0.1:7946", ""},
 	} {
 		s, err := resolve(c.cfg)
 		if err != nil || s.trial != c.trial || s.bind.String() != c.bind || s.DataDir != c.dataDir || c.trial && s.Expect != 1 {
@@ -60,7 +60,7 @@ func TestWrongSettingNamesItsFlag(t *testing.T) {
 		"--tag":         {{Tags: map[string]string{"muster": "x"}}, {Tags: map[string]string{"": "x"}}, {Tags: map[string]string{"k": strings.Repeat("v", 440)}}},
 		"--priority":    {{Priority: new(-1)}, {Priority: new(256)}},
 		"--no-vote":     {{NoVote: true}},
-		"--lease":       {{Lease: time.Millisecond}, {Lease: -time.Second}},
+		"--lease":       {{Lease: time.Millisecond}, {Lease: -time.Second}, {Lease: 11 * time.Second}},
 		"--fail-after":  {{FailAfter: 24 * time.Hour}},
 		"--stall-after": {{StallAfter: time.Second}},
 		"--socket":      {{Socket: strings.Repeat("s", 200)}, {Socket: "@muster"}},

@@ -112,7 +112,9 @@ func (s serfHandler) rtt(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s serfHandler) keys(ctx context.Context, _ struct{}) (api.Keys, error) { return s.agent.Keys(ctx) }
+func (s serfHandler) keys(ctx context.Context, _ struct{}) (api.Keys, error) {
+	return s.agent.Keys(ctx)
+}
 
 func (s serfHandler) installKey(ctx context.Context, req api.KeyRequest) (api.Done, error) {
 	if req.Fingerprint != "" {

@@ -31,7 +31,9 @@ func (size cluster) Members() api.Members {
 	return list
 }
 
-func (cluster) Leader() api.Leader  { return api.Leader{Leader: new("m0"), Self: true, Token: 1<<53 - 1} }
+func (cluster) Leader() api.Leader {
+	return api.Leader{Leader: new("m0"), Self: true, Token: 1<<53 - 1}
+}
 func (cluster) Counts() view.Counts { return view.Counts{Leaders: 2, Suspicions: 3, Failures: 1} }
 
 func (cluster) Status(context.Context) api.Status {
