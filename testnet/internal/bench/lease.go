@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 )
@@ -40,28 +41,50 @@ func (j *job) gapsDuring(ctx context.Context, f func() error) ([]time.Duration, 
 	return <-result, err
 }
 
+// findGaps asks only the holder until it says no.
 func findGaps(ctx context.Context, agents []*client.Client, holder int, lastHeld time.Time, finished <-chan struct{}) []time.Duration {
 	var gaps []time.Duration
-	for inGap := false; cluster.Sleep(ctx, time.Millisecond) == nil; {
-		for range agents {
-			sent := time.Now()
-			if l, err := agents[holder].Leader(ctx); err != nil || !l.Self {
-				inGap, holder = true, (holder+1)%len(agents)
-				continue
-			}
-			if inGap {
-				gaps = append(gaps, time.Since(lastHeld))
-			}
-			inGap, lastHeld = false, sent
-			select {
-			case <-finished:
-				return gaps
-			default:
-			}
-			break
+	for cluster.Sleep(ctx, time.Millisecond) == nil {
+		sent := time.Now()
+		if l, err := agents[holder].Leader(ctx); err != nil || !l.Self {
+			holder = nextHolder(ctx, agents)
+			gaps, lastHeld = append(gaps, time.Since(lastHeld)), time.Now()
+			continue
+		}
+		lastHeld = sent
+		select {
+		case <-finished:
+			return gaps
+		default:
 		}
 	}
 	return append(gaps, time.Since(lastHeld))
+}
+
+// nextHolder watches all agents at once, since one that is starting is slow to
+// answer. Polling them would take the processors from the election.
+func nextHolder(ctx context.Context, agents []*client.Client) int {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	found := make(chan int, len(agents))
+	for i, agent := range agents {
+		go func() {
+			for ok := true; ok; ok = cluster.Sleep(ctx, 5*time.Millisecond) == nil {
+				for e, err := range agent.Watch(ctx, api.EventLeader) {
+					if err == nil && e.Leader != nil && e.Leader.Self {
+						found <- i
+						return
+					}
+				}
+			}
+		}()
+	}
+	select {
+	case i := <-found:
+		return i
+	case <-ctx.Done():
+		return 0
+	}
 }
 
 func longest(gaps []time.Duration) time.Duration {
