@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"math/rand/v2"
 	"net/netip"
 	"time"
 
@@ -74,23 +75,37 @@ func (r *roster) touch() {
 }
 
 func (r *roster) run(ctx context.Context) error {
-	for ctx.Err() == nil {
+	for first := true; ctx.Err() == nil; first = false {
 		select {
 		case <-r.dirty:
-			if r.save() != nil {
-				r.touch() // The status shows the failure.
-			}
-			select {
-			case <-time.After(rosterGap + time.Duration(r.a.view.Load().Size())*rosterGapPerMember):
-			case <-ctx.Done():
-			}
 		case <-ctx.Done():
+			continue
+		}
+		if !first { // The first save is the way back to the cluster.
+			r.gather(ctx)
+		}
+		if r.save() != nil {
+			r.touch() // The status shows the failure.
 		}
 	}
 	if len(r.dirty) > 0 {
 		_ = r.save() // At worst the next run remembers a little less.
 	}
 	return nil
+}
+
+// gather waits for more changes. A change reaches every member at once, and
+// saving right then would slow the verdict or the election where they share a disk.
+func (r *roster) gather(ctx context.Context) {
+	gap := rosterGap + time.Duration(r.a.view.Load().Size())*rosterGapPerMember
+	select {
+	case <-time.After(gap + rand.N(gap)):
+	case <-ctx.Done():
+	}
+	select {
+	case <-r.dirty:
+	default:
+	}
 }
 
 func (r *roster) save() error {
