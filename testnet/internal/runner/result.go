@@ -117,7 +117,7 @@ func (c *Cluster) judgeVacancy() {
 		var voters []string
 		for _, m := range view.Members {
 			switch {
-			case m.Role != api.RoleVoter && m.Role != api.RoleLeader:
+			case !votes(m):
 			case m.ID == views[m.Name].Members[m.Name].ID:
 				voters = append(voters, m.Name)
 			default:
@@ -137,13 +137,30 @@ func (c *Cluster) judgeVacancy() {
 		}
 		m, own := c.members[name], view.Members[name]
 		mayLead := m.config.Priority == nil || *m.config.Priority > 0
-		if mayLead && !m.drained && own.Ready && time.Since(own.ReadySince) >= patience {
+		if mayLead && !m.drained && own.Ready && time.Since(own.ReadySince) >= patience && time.Since(c.gotVote(name)) >= patience {
 			v.Willing = append(v.Willing, name)
 		}
 	}
 	if found := c.history.JudgeVacancy(v); found != nil {
 		c.violations, c.judgedVacancy = append(c.violations, found...), last.Until
 	}
+}
+
+func votes(m api.Member) bool { return m.Role == api.RoleVoter || m.Role == api.RoleLeader }
+
+// gotVote is when a member last learned that it had become a voter.
+func (c *Cluster) gotVote(name string) (at time.Time) {
+	voted := false
+	for _, change := range c.recorder.Changes(c.began) {
+		if change.Observer != name || change.Member.Name != name {
+			continue
+		}
+		if !voted {
+			at = change.At
+		}
+		voted = votes(change.Member)
+	}
+	return at
 }
 
 // observed turns the members' beliefs and leases into events of the report.

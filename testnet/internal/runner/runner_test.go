@@ -20,6 +20,11 @@ type stuckHost struct{ host }
 
 func (stuckHost) stop() error { return sim.ErrStuck }
 
+// sleepyHost stays frozen when it should wake.
+type sleepyHost struct{ host }
+
+func (sleepyHost) resume() error { return nil }
+
 func TestCheckersSeeBrokenHosts(t *testing.T) {
 	for name, tc := range map[string]struct {
 		file string
@@ -32,6 +37,9 @@ func TestCheckersSeeBrokenHosts(t *testing.T) {
 		"an agent will not stop": {
 			`step = [{ stop = "m1" }]`,
 			func(h host) host { return stuckHost{h} }, check.AgentExit},
+		"a voter that should be healthy does not lead": {
+			`step = [{ freeze = "m1", for = "1s" }, { after = "6s", kill = "m1" }]`,
+			func(h host) host { return sleepyHost{h} }, check.Leaderless},
 		"the leader's clock outruns the lock holders'": {`locks = 16
 			step = [{ clock = { of = "m1", rate = 2 }, for = "15s" }]`,
 			func(h host) host { return h }, check.LockOverlap},
