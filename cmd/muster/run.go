@@ -147,6 +147,9 @@ func runUnderLock(c *cli.Context, agent *client.Client) error {
 	defer signal.Stop(r.signals)
 	for code := exitNeverStarted; ; time.Sleep(restartPause) {
 		t, err := r.await()
+		if errors.Is(err, signalled{syscall.SIGINT}) {
+			supervise.InterruptSelf()
+		}
 		switch {
 		case errors.Is(err, hold.ErrSkipped):
 			r.tell(fmt.Sprintf("skipped: %s has already run for %s", r.name, c.String("once")))
@@ -211,7 +214,7 @@ func (r *runner) await() (tenure, error) {
 			select {
 			case sig := <-r.signals:
 				if slices.Contains([]os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}, sig) {
-					cancel(fmt.Errorf("%w (%v)", errSignalled, sig))
+					cancel(signalled{sig})
 				}
 			case <-ctx.Done():
 			}
@@ -224,7 +227,7 @@ func (r *runner) await() (tenure, error) {
 	t, err := acquire(ctx)
 	cancel(nil)
 	listener.Wait()
-	if cause := context.Cause(ctx); errors.Is(cause, errSignalled) {
+	if cause := context.Cause(ctx); errors.As(cause, new(signalled)) {
 		if err == nil {
 			t.release(hold.NeverStarted)
 		}
@@ -233,7 +236,9 @@ func (r *runner) await() (tenure, error) {
 	return t, err
 }
 
-var errSignalled = errors.New("a signal ended the wait")
+type signalled struct{ by os.Signal }
+
+func (s signalled) Error() string { return fmt.Sprintf("a signal ended the wait (%v)", s.by) }
 
 // run runs the command once, and gives up t.
 func (r *runner) run(t tenure) (supervise.Result, error) {

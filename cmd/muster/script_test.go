@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"regexp"
 	"runtime"
 	"strconv"
@@ -39,6 +40,9 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"muster": mai
 //	junk ADDRESS               send nonsense over UDP and TCP
 //	newer FILE                 give a state file the next format version
 func TestScripts(t *testing.T) {
+	if signal.Ignored(os.Interrupt) { // As in a shell's background job. Children would inherit that.
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+	}
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",
 		RequireExplicitExec: true,

@@ -57,9 +57,15 @@ func (t *terminal) reclaim(g group) { t.pass(g, ownGroup()) }
 
 // Interrupt ends this process with a Ctrl-C for its whole job, which the terminal
 // sent only to the command. A script or a shell's loop would otherwise go on.
-func Interrupt() {
+func Interrupt() { interrupt(0) }
+
+// InterruptSelf ends this process by a SIGINT that it has caught. A shell goes
+// on with its script if the process exits instead.
+func InterruptSelf() { interrupt(os.Getpid()) }
+
+func interrupt(pid int) {
 	signal.Reset(syscall.SIGINT)
-	_ = syscall.Kill(0, syscall.SIGINT) // A process may always signal its own group.
+	_ = syscall.Kill(pid, syscall.SIGINT) // A process may always signal itself and its group.
 	time.Sleep(stopDelay)
 }
 
