@@ -146,6 +146,9 @@ type Node struct {
 	cluster atomic.Uint64
 	// running is closed once Serf exists.
 	running chan struct{}
+	// rotating is held from the check of a change of keys to its end. A use and
+	// a removal of one key could otherwise both pass, and split the cluster.
+	rotating sync.Mutex
 
 	keys      keyKeeper
 	transport *transport

@@ -44,7 +44,10 @@ type keyKeeper struct {
 	mu sync.Mutex
 	// safe is the ring that a restart would find.
 	safe [][]byte
-	held []heldPacket
+	// unsure means that a restart might find another ring instead, since a
+	// write is under way or has failed.
+	unsure bool
+	held   []heldPacket
 }
 
 type heldPacket struct {
@@ -90,7 +93,7 @@ func (k *keyKeeper) holds(packet []byte, to netip.AddrPort) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	ring := k.n.keyring.GetKeys()
-	if sameKeys(ring, k.safe) {
+	if !k.unsure && sameKeys(ring, k.safe) {
 		return false
 	}
 	signal(k.wakeup)
@@ -108,7 +111,7 @@ func (k *keyKeeper) holds(packet []byte, to netip.AddrPort) bool {
 func (k *keyKeeper) run(ctx context.Context) {
 	pause(ctx, never, k.n.Admitted()) // A start that is refused writes nothing.
 	for wait := never; k.n.keyring != nil && pause(ctx, wait, k.wakeup); {
-		ring := slices.Clone(k.n.keyring.GetKeys())
+		ring := k.beginStore()
 		if k.store(ring) != nil { // The Owner reports its disk.
 			wait = retryStore
 			continue
@@ -118,6 +121,14 @@ func (k *keyKeeper) run(ctx context.Context) {
 			k.n.transport.send(h.packet, h.to)
 		}
 	}
+}
+
+func (k *keyKeeper) beginStore() [][]byte {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	ring := slices.Clone(k.n.keyring.GetKeys())
+	k.unsure = k.unsure || !sameKeys(ring, k.safe)
+	return ring
 }
 
 func (k *keyKeeper) store(ring [][]byte) error {
@@ -140,7 +151,7 @@ func (k *keyKeeper) store(ring [][]byte) error {
 func (k *keyKeeper) release(stored [][]byte) []heldPacket {
 	k.mu.Lock()
 	changed := !sameKeys(stored, k.safe)
-	k.safe = stored
+	k.safe, k.unsure = stored, false
 	var free []heldPacket
 	if sameKeys(stored, k.n.keyring.GetKeys()) {
 		free, k.held = k.held, nil

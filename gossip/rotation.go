@@ -24,7 +24,10 @@ const (
 	maxNamedBytes = 600
 )
 
-var errNoKeys = errors.New("this cluster has no gossip key; to get one, restart every agent with --key-file")
+var (
+	errNoKeys   = errors.New("this cluster has no gossip key; to get one, restart every agent with --key-file")
+	errRotating = errors.New("this agent is making another change of keys; try again when that has ended")
+)
 
 // KeyCount says on how many members a key is installed, and how many send with it.
 type KeyCount struct {
@@ -70,6 +73,10 @@ func (n *Node) ListKeys(ctx context.Context) (KeyCensus, error) {
 // InstallKey lets every live member read with a key. Like UseKey and RemoveKey,
 // it returns a sentence that says what was done.
 func (n *Node) InstallKey(ctx context.Context, key []byte) (string, error) {
+	if !n.rotating.TryLock() {
+		return "", errRotating
+	}
+	defer n.rotating.Unlock()
 	if n.keyring == nil {
 		return "", errNoKeys
 	}
@@ -81,6 +88,10 @@ func (n *Node) InstallKey(ctx context.Context, key []byte) (string, error) {
 
 // UseKey makes every live member send with a key, if all can read with it.
 func (n *Node) UseKey(ctx context.Context, ref KeyRef) (string, error) {
+	if !n.rotating.TryLock() {
+		return "", errRotating
+	}
+	defer n.rotating.Unlock()
 	key, lacking, err := n.checkKey(ctx, ref, func(ring [][]byte, key []byte) bool { return !hasKey(ring, key) })
 	if err != nil {
 		return "", err
@@ -93,6 +104,10 @@ func (n *Node) UseKey(ctx context.Context, ref KeyRef) (string, error) {
 
 // RemoveKey takes a key from every live member, if none sends with it.
 func (n *Node) RemoveKey(ctx context.Context, ref KeyRef) (string, error) {
+	if !n.rotating.TryLock() {
+		return "", errRotating
+	}
+	defer n.rotating.Unlock()
 	key, using, err := n.checkKey(ctx, ref, func(ring [][]byte, key []byte) bool { return hasKey(ring[:1], key) })
 	if err != nil {
 		return "", err

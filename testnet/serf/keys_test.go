@@ -197,3 +197,21 @@ func TestKeysReachNeitherLogsNorAnswers(t *testing.T) {
 		}
 	})
 }
+
+func TestUsingAndRemovingOneKeyAtOnceSplitsNobodyOff(t *testing.T) {
+	settled(t, 3, func(t *testing.T, c *sim.Cluster, _ string) {
+		agent := c.Host("m1").Client
+		must(agent.InstallKey(t.Context(), newKey))
+		c.Damage(link.Rule{From: c.All(), To: c.All(), Delay: 20 * time.Millisecond})
+		removal := make(chan error)
+		go func() { removal <- errorOf(agent.RemoveKey(t.Context(), newKey)) }()
+		time.Sleep(time.Millisecond)
+		refused(t, errorOf(agent.UseKey(t.Context(), newKey)), http.StatusConflict, "another change")
+		if err := <-removal; err != nil {
+			t.Error(err)
+		}
+		if keys := must(agent.Keys(t.Context())); len(keys.Keys) != 1 || keys.Keys[0].InUse != 3 {
+			t.Errorf("the keys are %+v", keys)
+		}
+	})
+}

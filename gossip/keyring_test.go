@@ -1,0 +1,54 @@
+package gossip
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+)
+
+// slowDisk finishes each write when it is told how.
+type slowDisk struct {
+	loner
+	outcomes chan error
+}
+
+func (d slowDisk) Store(string, []byte) error { return <-d.outcomes }
+
+// A key is installed and removed while the write of the first change is under
+// way. The ring is then as it began, but a restart might find the key.
+func TestAnUndoneChangeOfKeysIsNotConfirmedWhileItsWriteMayLand(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, disk := newNode(t, nil, 1, fuzzAddr, ""), slowDisk{outcomes: make(chan error)}
+		n.cfg.Owner = disk
+		ctx, cancel := context.WithCancel(t.Context())
+		defer close(disk.outcomes)
+		defer cancel()
+		close(n.joiner.admitted)
+		go n.keys.run(ctx)
+		// What no key opens counts as an answer.
+		answerWaits := func() bool {
+			defer synctest.Wait()
+			return n.keys.holds(bytes.Repeat([]byte{encryptionVersion}, 64), fuzzAddr)
+		}
+
+		spare := []byte("another 16 bytes")
+		if err := n.keyring.AddKey(spare); err != nil || !answerWaits() {
+			t.Fatalf("a new key was confirmed before it was stored: %v", err)
+		}
+		if err := n.keyring.RemoveKey(spare); err != nil || !answerWaits() {
+			t.Errorf("its removal was confirmed while it was being written: %v", err)
+		}
+		disk.outcomes <- errors.New("the write may have landed")
+		synctest.Wait()
+		if !answerWaits() {
+			t.Fatal("its removal was confirmed after a failed write")
+		}
+		disk.outcomes <- nil
+		synctest.Wait()
+		if answerWaits() || len(n.transport.packets) == 0 {
+			t.Error("answers still wait, though the ring is stored")
+		}
+	})
+}
