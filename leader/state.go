@@ -145,11 +145,11 @@ func (m *Machine) problems(rec *wire.Record, seats []Seat, quorate bool) (list [
 	add := func(code, format string, args ...any) {
 		list = append(list, Problem{code, fmt.Sprintf(format, args...)})
 	}
-	advice := "restart it, or remove it: the policy never replaces a voter"
+	advice := "restart it with its data directory, or remove it: the policy never replaces a voter"
 	if after := time.Duration(rec.GetPolicy().GetReplaceAfterNs()); !quorate {
-		advice = "restart it, since no voter can be replaced without a quorum"
+		advice = "restart it with its data directory, since no voter can be replaced without a quorum"
 	} else if after > 0 {
-		advice = fmt.Sprintf("restart it, or a spare member takes its seat once it has been out for %v", period(after))
+		advice = fmt.Sprintf("restart it with its data directory, or a spare member takes its seat once it has been out for %v", period(after))
 	}
 	for _, s := range seats {
 		switch heir := m.peers.named(s.Name); {
