@@ -93,12 +93,12 @@ func (r *rig) elect(l api.Leader) {
 
 func (r *rig) release() { r.must(os.WriteFile("go", nil, 0o600)) }
 
-func (r *rig) await(file string, done func(text string) bool) string {
+func (r *rig) await(file string, done func(text string) bool) {
 	r.t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
 		data, _ := os.ReadFile(file)
 		if done(string(data)) {
-			return string(data)
+			return
 		}
 		if time.Now().After(deadline) {
 			r.t.Fatalf("%s holds %.2000q", file, data)

@@ -28,7 +28,12 @@ func (g group) alive() bool {
 		return false
 	}
 	// Twice: a process may fork and exit between the listing and the look at it.
-	return g.running() || g.running()
+	for range 2 {
+		if g.running() {
+			return true
+		}
+	}
+	return false
 }
 
 func (g group) running() bool {
