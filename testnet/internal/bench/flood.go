@@ -26,6 +26,7 @@ const (
 	crowdSize     = 1000
 	junkPerSecond = 10_000
 	queryGap      = 10 * time.Millisecond
+	memoryCap     = 256_000_000
 )
 
 // junkHeads take a packet as far as the side channel's cipher, as far as
@@ -58,6 +59,10 @@ func flood(ctx context.Context, j *job) error {
 	before, err := target.Status(ctx)
 	if err != nil {
 		return err
+	}
+	// RLIMIT_DATA covers the heap and the stacks, and needs no privilege, as a cgroup would.
+	if err := j.command(ctx, leader, "prlimit", fmt.Sprint("--pid=", j.Procs[leader].Pid()), fmt.Sprint("--data=", memoryCap)); err != nil {
+		return fmt.Errorf("cap the leader's memory: %w", err)
 	}
 	j.TakeVerdicts()
 
@@ -101,7 +106,7 @@ func flood(ctx context.Context, j *job) error {
 	record("answers without the lease, and false failures", "%d and %d", lapses, len(j.TakeVerdicts()))
 	record("query time (p99 should be under 50 ms)", "median %s, p99 %s, worst %s of %d",
 		formatDuration(median(times)), formatDuration(percentile(times, 99)), formatDuration(slices.Max(times)), len(times))
-	record("peak resident memory (should be under 256 MB)", "%.0f MB", float64(peak)/1e6)
+	record("peak resident memory", "%.0f MB, capped at %.0f MB", float64(peak)/1e6, memoryCap/1e6)
 	return nil
 }
 

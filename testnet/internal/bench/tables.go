@@ -130,7 +130,7 @@ func (b *bench) tables() string {
 		wideLines(b.rows(disruptions), muster))
 	section("Locks", "Every count should be 0. The wrapper is \"muster run\" or \"etcdctl lock\", and etcd's agent is its member on the same host.",
 		wideLines(b.rows(locking), electors...))
-	section("Endurance", "On loopback. No memory cap is set: the peak is the kernel's count of resident memory.", wideLines(b.rows(endurance), muster))
+	section("Endurance", "On loopback. The cap is RLIMIT_DATA, which an agent cannot pass and live.", wideLines(b.rows(endurance), muster))
 	section("Idle cost", "Bytes include Ethernet, IP and transport headers. In brackets, the peer's cost over muster's: below 1, muster loses.",
 		wideLines(b.rows(costs), listers...))
 	return out.String()
