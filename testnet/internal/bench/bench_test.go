@@ -94,3 +94,14 @@ func TestBrokenAgentFailsTheRunAndGetsNoFigures(t *testing.T) {
 	}
 	wantLines(t, out.String(), "kill-5 of muster did not finish", "exited with status 1")
 }
+
+func TestStolenTimeIsAShareOfTheTrial(t *testing.T) {
+	// The last two fields count guests, whose time is already in the first two.
+	before, after := parseTicks("cpu  100 0 50 800 10 0 5 35 7 0\ncpu0 1"), parseTicks("cpu  120 0 60 845 10 0 5 60 9 0\ncpu0 1")
+	if got := after.stolenSince(before); got != "25%" {
+		t.Errorf("stolen %s, want 25%%", got)
+	}
+	if got := parseTicks("").stolenSince(ticks{}); got != "-" {
+		t.Errorf("with no counters, stolen %s", got)
+	}
+}

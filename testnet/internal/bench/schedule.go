@@ -93,7 +93,12 @@ func (j *job) measure(ctx context.Context) {
 	}
 	if j.err == nil {
 		j.bench.progress.Printf("%s of %s: started", j.name, j.system)
+		before := readTicks()
 		j.err = j.run(ctx, j)
+		stolen := readTicks().stolenSince(before)
+		for _, c := range j.cells {
+			c.stolen = stolen
+		}
 	}
 	if j.Cluster != nil {
 		j.err = errors.Join(j.err, j.Close())

@@ -44,6 +44,31 @@ func (b *bench) describeSetting(ctx context.Context) string {
 `, runtime.NumCPU(), processor(), firstLine("uname", "-srm"), strings.Join(versions, "; "), network)
 }
 
+// ticks is the machine's processor time so far.
+type ticks struct{ all, stolen uint64 }
+
+// readTicks gives zeros except on Linux.
+func readTicks() ticks {
+	stat, _ := os.ReadFile("/proc/stat")
+	return parseTicks(string(stat))
+}
+
+func parseTicks(stat string) (t ticks) {
+	var name string
+	var user, nice, system, idle, iowait, irq, softirq uint64
+	_, _ = fmt.Sscan(stat, &name, &user, &nice, &system, &idle, &iowait, &irq, &softirq, &t.stolen)
+	t.all = user + nice + system + idle + iowait + irq + softirq + t.stolen
+	return t
+}
+
+// stolenSince is the share of processor time that a hypervisor has withheld.
+func (t ticks) stolenSince(start ticks) string {
+	if t.all == start.all {
+		return "-"
+	}
+	return fmt.Sprintf("%.0f%%", 100*float64(t.stolen-start.stolen)/float64(t.all-start.all))
+}
+
 func processor() string {
 	info, _ := os.ReadFile("/proc/cpuinfo") // Only Linux has it.
 	if m := regexp.MustCompile(`model name\s*: (.+)`).FindSubmatch(info); m != nil {

@@ -28,6 +28,7 @@ type cell struct {
 	row   string
 
 	samples []time.Duration // Of timings.
+	stolen  string          // Of timings.
 	text    string          // Of the others.
 	value   float64         // Of costs and disruptions.
 
@@ -122,7 +123,8 @@ func (b *bench) tables() string {
 			fmt.Fprintf(&out, "\n## %s\n\n%s\n\n%s", title, legend, markdown(lines))
 		}
 	}
-	section("Time", "The ratio is the peer's median over muster's: below 1, muster loses. With under 100 runs, p99 is the worst run.",
+	section("Time", "The ratio is the peer's median over muster's: below 1, muster loses. With under 100 runs, p99 is the worst run.\n"+
+		"Stolen is the share of processor time that a hypervisor withheld during the trial.",
 		timingLines(b.rows(timings)))
 	section("False failures", "Running members that were called failed, added up over the runs. In brackets, each observer's verdict counts.",
 		wideLines(b.rows(mistakes), listers...))
@@ -137,7 +139,7 @@ func (b *bench) tables() string {
 }
 
 func timingLines(rows []row) [][]string {
-	lines := [][]string{{"What", "System", "Runs", "Median", "p90", "p99", "Ratio"}}
+	lines := [][]string{{"What", "System", "Runs", "Median", "p90", "p99", "Ratio", "Stolen"}}
 	for _, r := range rows {
 		title := r.title
 		for _, system := range systemOrder {
@@ -149,7 +151,7 @@ func timingLines(rows []row) [][]string {
 				versus = formatRatio(float64(median(c.samples)) / float64(median(ours.samples)))
 			}
 			lines = append(lines, []string{title, titles[system], fmt.Sprint(len(c.samples)), formatDuration(median(c.samples)),
-				formatDuration(percentile(c.samples, 90)), formatDuration(percentile(c.samples, 99)), versus})
+				formatDuration(percentile(c.samples, 90)), formatDuration(percentile(c.samples, 99)), versus, c.stolen})
 			title = ""
 		}
 	}
