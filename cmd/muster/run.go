@@ -145,8 +145,12 @@ func runUnderLock(c *cli.Context, agent *client.Client) error {
 	// A signal that nohup or a shell has had ignored stays so for the command.
 	signal.Notify(r.signals, slices.DeleteFunc(slices.Clone(supervise.Forwarded), signal.Ignored)...)
 	defer signal.Stop(r.signals)
+	acquire := r.awaitLock
+	if r.name == "" {
+		acquire = r.awaitLease
+	}
 	for code := exitNeverStarted; ; time.Sleep(restartPause) {
-		t, err := r.await()
+		t, err := r.await(acquire)
 		if errors.Is(err, signalled{syscall.SIGINT}) {
 			supervise.InterruptSelf()
 		}
@@ -206,32 +210,31 @@ func (r *runner) waiting(reason string) {
 }
 
 // await waits for the right to run, or for a signal that asks for an exit.
-func (r *runner) await() (tenure, error) {
-	ctx, cancel := context.WithCancelCause(r.c.Context)
+func (r *runner) await(acquire func(context.Context) (tenure, error)) (tenure, error) {
+	ctx, cancel := context.WithCancel(r.c.Context)
 	var listener sync.WaitGroup
+	// Not the context's cause, which a signal that comes with the lock is too late for.
+	var exit os.Signal
 	listener.Go(func() {
 		for ctx.Err() == nil {
 			select {
 			case sig := <-r.signals:
 				if slices.Contains([]os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}, sig) {
-					cancel(signalled{sig})
+					exit = sig
+					cancel()
 				}
 			case <-ctx.Done():
 			}
 		}
 	})
-	acquire := r.awaitLock
-	if r.name == "" {
-		acquire = r.awaitLease
-	}
 	t, err := acquire(ctx)
-	cancel(nil)
+	cancel()
 	listener.Wait()
-	if cause := context.Cause(ctx); errors.As(cause, new(signalled)) {
+	if exit != nil {
 		if err == nil {
 			t.release(hold.NeverStarted)
 		}
-		return tenure{}, cause
+		return tenure{}, signalled{exit}
 	}
 	return t, err
 }
