@@ -2,6 +2,8 @@ package agent
 
 import (
 	"cmp"
+	"encoding/base64"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +28,7 @@ func (s *settings) resolveHandlers() (err error) {
 
 func (s *settings) resolveHTTP() (err error) {
 	notVisible := func(r rune) bool { return r <= ' ' || r > '~' }
+	isToken := func(key []byte) bool { return base64.StdEncoding.EncodeToString(key) == s.HTTPToken }
 	switch token := s.HTTPToken; {
 	case s.HTTP == "" && token != "":
 		return badConfig("--http-token-file guards the listener of --http; give both or neither")
@@ -33,6 +36,8 @@ func (s *settings) resolveHTTP() (err error) {
 		return nil
 	case token != "" && (len(token) < minTokenBytes || len(token) > maxTokenBytes || strings.ContainsFunc(token, notVisible)):
 		return badConfig(`--http-token-file: give one word of %d to %d ASCII characters, such as from "muster keygen"`, minTokenBytes, maxTokenBytes)
+	case token != "" && slices.ContainsFunc(s.Keys, isToken):
+		return badConfig(`--http-token-file holds the gossip key, which every reader would then send in the clear; make another with "muster keygen"`)
 	}
 	if s.http, err = parseListenFlag(s.HTTP, defaultHTTPPort); err != nil {
 		return badConfig("--http %.100q: %w", s.HTTP, err)

@@ -65,6 +65,8 @@ func (s *settings) checkTags() error {
 			return badConfig("--tag: the key %.80q cannot be used; write key=value, with no spaces or control characters in the key", key)
 		case !utf8.ValidString(s.Tags[key]):
 			return badConfig("--tag: the value of %.80q is not UTF-8; give text", key)
+		case strings.ContainsRune(s.Tags[key], 0): // No handler could start with it in its environment.
+			return badConfig("--tag: the value of %.80q has a NUL byte; give text", key)
 		}
 		size += msgpackStringSize(key) + msgpackStringSize(s.Tags[key])
 	}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"encoding/base64"
 	"errors"
 	"path/filepath"
 	"strings"
@@ -46,6 +47,17 @@ func TestZeroSettingsSelectTheDefaults(t *testing.T) {
 	}
 }
 
+func TestGossipKeyIsRefusedAsTheToken(t *testing.T) {
+	keys := [][]byte{[]byte("0123456789abcdef"), []byte("fedcba9876543210")}
+	for _, key := range keys {
+		token := base64.StdEncoding.EncodeToString(key)
+		_, err := resolve(Config{Keys: keys, HTTP: "127.0.0.1", HTTPToken: token})
+		if !errors.Is(err, ErrConfig) || !strings.Contains(err.Error(), "--http-token-file") || strings.Contains(err.Error(), token) {
+			t.Errorf("got %v, want a refusal that keeps the key to itself", err)
+		}
+	}
+}
+
 func TestWrongSettingNamesItsFlag(t *testing.T) {
 	key := make([]byte, 32)
 	for flag, configs := range map[string][]Config{
@@ -57,7 +69,7 @@ func TestWrongSettingNamesItsFlag(t *testing.T) {
 		"--key-file":    {{Expect: 3}, {Keys: [][]byte{key, key[:20]}}, {Keys: [][]byte{key}, Insecure: true}},
 		"--cluster":     {{Cluster: strings.Repeat("c", 65)}, {Cluster: "prod\r"}},
 		"--zone":        {{Zone: "eu west"}},
-		"--tag":         {{Tags: map[string]string{"muster": "x"}}, {Tags: map[string]string{"": "x"}}, {Tags: map[string]string{"k": strings.Repeat("v", 440)}}},
+		"--tag":         {{Tags: map[string]string{"muster": "x"}}, {Tags: map[string]string{"": "x"}}, {Tags: map[string]string{"k": "a\x00"}}, {Tags: map[string]string{"k": strings.Repeat("v", 440)}}},
 		"--priority":    {{Priority: new(-1)}, {Priority: new(256)}},
 		"--no-vote":     {{NoVote: true}},
 		"--lease":       {{Lease: time.Millisecond}, {Lease: -time.Second}, {Lease: 11 * time.Second}},

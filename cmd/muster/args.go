@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
 	"github.com/xrash/smetrics"
@@ -256,6 +257,9 @@ func parseTags(flag string, pairs []string) (map[string]string, error) {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok || key == "" {
 			return nil, usagef("%s %.80q: write it as key=value", flag, pair)
+		}
+		if !utf8.ValidString(pair) { // JSON would send other bytes in their place.
+			return nil, usagef("%s %.80q is not UTF-8; give text", flag, pair)
 		}
 		if earlier, seen := tags[key]; seen && earlier != value {
 			return nil, usagef("%s gives %.80q two values; keep one", flag, key)
