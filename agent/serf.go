@@ -65,7 +65,7 @@ func messageError(err error) error {
 
 func (b backend) mustKnow(name string) error {
 	if b.view.Load().Named(name) == nil {
-		return httpapi.Invalid(fmt.Sprintf(`no member is called %.130q; "muster members" lists them`, name))
+		return httpapi.Invalid(fmt.Sprintf(`no member is named %.130q; "muster members" lists them`, name))
 	}
 	return nil
 }
