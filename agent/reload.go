@@ -18,8 +18,9 @@ type Reload struct {
 	Done func(error)
 }
 
-// Validate reports what Run would refuse in c, without touching the port, the
-// socket or the data directory. So it may be called while an agent uses them.
+// Validate reports what Run would refuse in c, without touching the ports, the
+// socket, the data directory or the directory file. So it may be called while
+// an agent uses them.
 func (c Config) Validate() error {
 	s, err := resolve(c)
 	if err == nil {

@@ -16,7 +16,7 @@ import (
 type Filter struct {
 	Name   string
 	Status string
-	// Tags maps the keys that a member must have to expressions for their values.
+	// Tags maps keys to expressions for their values. A missing tag counts as empty.
 	Tags map[string]string
 	// Ready leaves out the members that are not ready.
 	Ready bool
