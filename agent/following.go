@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -18,9 +19,13 @@ type following struct {
 
 func newFollowing(a *agent) (f following, err error) {
 	s := a.settings
+	socket, err := filepath.Abs(s.Socket) // A handler may change its directory.
+	if err != nil {
+		return f, badConfig("--socket %.200q: %w; give its whole path", s.Socket, err)
+	}
 	f.handlers = handler.New(handler.Config{
 		Self: a.storage.identity.Name, Tags: func() map[string]string { return a.view.Load().Self().Tags },
-		Watch: a.view.Watch, Socket: s.Socket, Timeout: s.HandlerTimeout, Log: a.log,
+		Watch: a.view.Watch, Socket: socket, Timeout: s.HandlerTimeout, Log: a.log,
 	}, s.handlers)
 	if s.DirectoryFile != "" {
 		if f.directory, err = directory.Open(s.DirectoryFile); err != nil {
