@@ -189,8 +189,10 @@ func checkValue(flag cli.Flag, source, value string) error {
 	case *cli.DurationFlag:
 		if d, err := time.ParseDuration(value); err != nil {
 			want = "a time with a unit, such as 800ms, 10s or 5m"
-		} else if d < 0 || d == 0 && !slices.Contains(mayBeZero, source) {
+		} else if d <= 0 && !slices.Contains(mayBeZero, source) {
 			want = "a time above zero"
+		} else if d < 0 {
+			want = "a time of zero or more"
 		}
 	default:
 		if value == "" && !slices.Contains(mayBeEmpty, flag.Names()[0]) {

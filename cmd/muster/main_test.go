@@ -65,6 +65,7 @@ func TestWrongUsageGetsOneLineAndExit2(t *testing.T) {
 		"ready --not --ttl 1s":        "leave out",
 		"agent --expect three":        "whole number",
 		"agent --lease 0":             "above zero",
+		"policy --forget-after -1s":   "zero or more",
 		"agent --tag a=1 --tag a=2":   "two values",
 		"agent --log-level loud":      "debug, info",
 		"agent --log-format xml":      "text or json",

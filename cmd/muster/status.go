@@ -117,7 +117,7 @@ func quorumSpan(s api.Status) span {
 	needs := fmt.Sprintf("%d of %d", s.Quorum, voters)
 	switch {
 	case s.Leader == nil:
-		return plain(needs)
+		return plain("a leader needs " + needs)
 	case s.FailureTolerance <= 0:
 		return span{yellow, needs + "; no further voter may fail"}
 	}
