@@ -25,7 +25,9 @@ type rig struct {
 	dials     []Dial
 	verdicts  []*wire.Verdict
 	reports   []*wire.Report
-	changes   []Member
+	// asks holds the last request sent to each witness.
+	asks    map[uint64]*wire.Ask
+	changes []Member
 }
 
 func addrOf(id uint64) netip.AddrPort {
@@ -34,7 +36,7 @@ func addrOf(id uint64) netip.AddrPort {
 
 // newRig makes member 1, in a ring of five. Its neighbours are 2 and 5.
 func newRig(t *testing.T) *rig {
-	r := &rig{t: t, now: time.Unix(1000, 0), answering: map[uint64]bool{}, boots: map[uint64]uint64{}, pings: map[uint64]*wire.Ping{}}
+	r := &rig{t: t, now: time.Unix(1000, 0), answering: map[uint64]bool{}, boots: map[uint64]uint64{}, pings: map[uint64]*wire.Ping{}, asks: map[uint64]*wire.Ask{}}
 	r.d = New(Config{ID: 1, Boot: 1, Profile: Profile{Name: "self", Addr: addrOf(1)}, FailAfter: 1500 * time.Millisecond, StallAfter: 10 * time.Second}, r.now)
 	for id := uint64(2); id <= 5; id++ {
 		r.answering[id], r.boots[id] = true, 1
@@ -75,6 +77,9 @@ func (r *rig) run(span time.Duration) {
 			r.verdicts = append(r.verdicts, msg.GetNotice().GetVerdicts()...)
 			if report := msg.GetReport(); report != nil {
 				r.reports = append(r.reports, report)
+			}
+			if ask := msg.GetAsk(); ask != nil {
+				r.asks[m.To.ID] = ask
 			}
 			if p := msg.GetPing(); p != nil {
 				if r.pings[m.To.ID] = p; r.answering[m.To.ID] {

@@ -37,6 +37,8 @@ type hail struct {
 	due   time.Time
 	// witness says that it is alive, and is asked to prove it.
 	witness uint64
+	// lister is the neighbour whose view named it.
+	lister  uint64
 	inquiry *inquiry
 }
 
@@ -144,6 +146,10 @@ func (d *Detector) stepHail(h *hail) {
 		d.ask(h.witness, &wire.Ask{Nonce: h.nonce, Subject: h.to.ID, Hearsay: true})
 	}
 	h.sent++
+	// A witness that has forgotten the member leaves only the lister to judge it.
+	if h.sent == h.tries && h.lister != h.witness {
+		d.ask(h.lister, &wire.Ask{Nonce: h.nonce, Subject: h.to.ID, Hearsay: true})
+	}
 	h.due = d.now.Add(d.strain.stretch(hailGap))
 	if h.inquiry != nil {
 		for _, id := range h.inquiry.asked {

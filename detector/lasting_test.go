@@ -96,3 +96,25 @@ func TestAViewIsNotConvergedWhileItsFirstPeerIsBeingHailed(t *testing.T) {
 		t.Error("a hint that came to nothing keeps it from converging")
 	}
 }
+
+// Member 2 lists member 9 on the word of member 3, which has forgotten it.
+func TestANeighbourIsToldThatItsVoucherProvesNothing(t *testing.T) {
+	r := newRig(t)
+	ghost := &wire.Ref{Id: 9, Boot: 1, Seq: 1, Addr: addrOf(9).String(), Via: 3}
+	r.from(2, &wire.Message{Kind: &wire.Message_View{View: &wire.View{Live: []*wire.Ref{ghost}}}})
+	r.run(time.Second)
+	for _, id := range []uint64{3, 2} {
+		if ask := r.asks[id]; ask.GetSubject() != 9 || !ask.GetHearsay() {
+			t.Errorf("member %d was asked %v, want for proof of member 9", id, ask)
+		}
+	}
+}
+
+func TestAMemberDoesNotOutliveItsVouchersMemory(t *testing.T) {
+	r := newRig(t)
+	r.answering[4] = false
+	r.d.vouched(4, r.card(4), 3)
+	r.from(2, &wire.Message{Kind: &wire.Message_Ask{Ask: &wire.Ask{Nonce: 7, Subject: 4, Hearsay: true}}})
+	r.run(10 * time.Second)
+	r.want(4, Failed)
+}

@@ -98,6 +98,9 @@ func (d *Detector) onView(from Peer, v *wire.View) {
 		if m == nil || m.Status != Alive || m.newer(ref.GetBoot(), ref.GetSeq()) {
 			if addr, err := netip.ParseAddrPort(ref.GetAddr()); err == nil {
 				d.sight(Peer{ID: ref.GetId(), Boot: ref.GetBoot(), Addr: addr}, ref.GetSeq(), cmp.Or(ref.GetVia(), from.ID))
+				if h := d.hails.byID[ref.GetId()]; h != nil && m == nil {
+					h.lister = from.ID
+				}
 			}
 		}
 		switch {

@@ -175,11 +175,14 @@ func (d *Detector) report(to asker, m *member, found Finding) {
 // endWitnessing ends a check that nobody asks about any more. If the asker had
 // only this member's word, nobody else may be left to judge the subject.
 func (d *Detector) endWitnessing(c *check) {
-	if c.hearsay && c.m.via == 0 {
+	switch {
+	case !c.hearsay:
+		d.endCheck(c.m)
+	case c.m.via == 0:
 		d.judge(c.m, 0)
-		return
+	default:
+		d.judge(c.m, d.times.probe) // Its voucher gets the time to vouch again.
 	}
-	d.endCheck(c.m)
 }
 
 func (d *Detector) onReport(from Peer, r *wire.Report) {
