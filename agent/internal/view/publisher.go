@@ -154,7 +154,7 @@ func (u *Update) SetState(state leader.State) {
 	if old.State.Leader == state.Leader && slices.EqualFunc(old.State.Seats, state.Seats, sameSeat) {
 		return
 	}
-	var ids []uint64
+	ids := []uint64{old.State.Leader, state.Leader} // A lease can outlast its seat.
 	for _, seat := range slices.Concat(old.State.Seats, state.Seats) {
 		ids = append(ids, seat.ID)
 	}
