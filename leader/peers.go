@@ -32,7 +32,7 @@ func (p *peer) mayLead() bool { return p.alive() && p.Ready && p.Priority > 0 }
 func (p *peer) member(eligible map[string]string) upkeep.Member {
 	m := upkeep.Member{
 		ID: p.ID, Name: p.Name, Zone: p.Zone, Machine: p.Machine, Priority: p.Priority,
-		Alive: p.alive(), Eligible: !p.NoVote,
+		Alive: p.alive(), Eligible: !p.NoVote, NotReady: !p.Ready,
 	}
 	for k, want := range eligible {
 		if got, ok := p.Tags[k]; !ok || got != want {

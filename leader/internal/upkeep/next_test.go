@@ -23,7 +23,7 @@ func anyWorld(t *rapid.T) *world {
 			ID: uint64(i + 1), Name: fmt.Sprint("m", i+1), Role: Role(rapid.IntRange(0, 2).Draw(t, "role")),
 			Zone: rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "zone"), Machine: rapid.SampledFrom([]string{"", "x", "y"}).Draw(t, "host"),
 			Priority: rapid.IntRange(0, 2).Draw(t, "priority"), Alive: !rarely.Draw(t, "dead"), Eligible: !rarely.Draw(t, "barred"),
-			Leaving: rarely.Draw(t, "leaving"), Drained: rarely.Draw(t, "drained"),
+			Leaving: rarely.Draw(t, "leaving"), Drained: rarely.Draw(t, "drained"), NotReady: rarely.Draw(t, "not ready"),
 		}
 		if i == 0 {
 			m.Role, m.Alive = Voter, true
@@ -165,6 +165,17 @@ func TestUpkeepReachesItsTargetWithoutRiskingTheQuorum(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAReadySpareIsPreferredToOneThatCouldNotLead(t *testing.T) {
+	step := Next(View{Leader: 1, Voters: 1, Members: []Member{
+		{ID: 1, Role: Voter, Alive: true, Eligible: true, Answering: true, Current: true, Leaving: true},
+		{ID: 2, Alive: true, Eligible: true, Priority: 2, NotReady: true},
+		{ID: 3, Alive: true, Eligible: true, Priority: 1},
+	}})
+	if step.Kind != Seat || step.In[0] != 3 {
+		t.Errorf("the step is %+v, want a seat for 3", step)
+	}
 }
 
 func TestZoneTolerance(t *testing.T) {

@@ -43,10 +43,18 @@ func pick(voters, spares group, n int) (picked group) {
 		base := crowd(set)
 		picked = append(picked, slices.MinFunc(spares.without(picked...), func(a, b Member) int {
 			return cmp.Or(base.plus(set, a).compare(base.plus(set, b)),
-				cmp.Compare(b.Role, a.Role), cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.ID, b.ID))
+				cmp.Compare(b.Role, a.Role), cmp.Compare(b.preference(), a.preference()), cmp.Compare(a.ID, b.ID))
 		}))
 	}
 	return picked
+}
+
+// preference ranks a member that is not ready just above one that never leads.
+func (m Member) preference() int {
+	if m.NotReady {
+		return min(m.Priority, 1)
+	}
+	return 2 * m.Priority
 }
 
 // shed returns the n voters that are least missed. The leader is not among them.

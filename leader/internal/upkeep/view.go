@@ -36,6 +36,8 @@ type Member struct {
 	// Alive is the detector's opinion. It only says who is worth trying.
 	Alive    bool
 	Eligible bool
+	// NotReady only breaks ties, since it comes and goes too fast to move seats by.
+	NotReady bool
 	// Leaving is set by leave and remove.
 	Leaving bool
 	Drained bool
