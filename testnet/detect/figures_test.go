@@ -79,7 +79,7 @@ func TestDetectionAndCostAtScale(t *testing.T) {
 				t.Errorf("an idle non-voter sends %.0f B/s, want 2000 at most", idle)
 			}
 
-			victims := c.All()[max(size-*rounds, 0):]
+			victims := slices.Clone(c.All()[max(size-*rounds, 0):size])
 			c.Watch(append(victims, "newcomer")...)
 			var times []time.Duration
 			for i := range *rounds {
