@@ -74,7 +74,7 @@ func (m *Machine) recover(now time.Time) {
 // planRecovery judges the survey. It returns nil if the recovery goes ahead.
 func (m *Machine) planRecovery(now time.Time) *wire.Answer {
 	r := m.recovery
-	var seated, answering, unnamed []string
+	var seated, answering, silent, unnamed []string
 	var best *wire.Seat
 	voters, survivors, led, joint := 0, 0, m.holder(now) != 0, m.record.Joint
 	for _, h := range m.record.Seats {
@@ -84,7 +84,9 @@ func (m *Machine) planRecovery(now time.Time) *wire.Answer {
 		switch named := slices.Contains(r.dead, s.Name); {
 		case named && (report != nil || m.peer(s.Id).alive()):
 			answering = append(answering, s.Name)
-		case !named && report == nil && !s.Learner:
+		case named:
+			silent = append(silent, s.Name)
+		case report == nil && !s.Learner:
 			unnamed = append(unnamed, s.Name)
 		}
 		if !s.Learner {
@@ -97,6 +99,8 @@ func (m *Machine) planRecovery(now time.Time) *wire.Answer {
 			best = s
 		}
 	}
+	// A wiped voter's successor may have a seat too. The name then means the old one.
+	answering = slices.DeleteFunc(answering, func(name string) bool { return slices.Contains(silent, name) })
 	strangers := slices.DeleteFunc(slices.Clone(r.dead), func(name string) bool { return slices.Contains(seated, name) })
 	for _, name := range strangers {
 		if m.peers.named(name).alive() {

@@ -321,6 +321,22 @@ func TestRecoverSeesAChangeThatTheDeadLeaderNeverAnnounced(t *testing.T) {
 	s.awaitLeader()
 }
 
+func TestRecoverMeansTheSilentOneOfTwoSeatsWithOneName(t *testing.T) {
+	s := cluster(t, 4, 3)
+	l, f := s.leader(), s.followers()
+	s.must(l, Request{Op: OpPolicy, Policy: PolicyChange{Voters: new(5), ReplaceAfter: new(time.Hour)}})
+	f[0].wipe()
+	f[0].start()
+	s.await(10*sec, "five voters", func() bool { return len(l.state.Seats) == 5 && l.state.Quorum == 3 })
+	s.run(sec)
+	l.crash()
+	f[1].crash()
+	r := on(OpRecover, l, f[0], f[1])
+	r.Confirm = true
+	s.must(f[0], r)
+	s.awaitLeader()
+}
+
 func TestRecoverWithNoVoterLeft(t *testing.T) {
 	s := cluster(t, 4, 3)
 	voters, last := s.voters(), s.spares()[0]
