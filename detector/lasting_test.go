@@ -118,3 +118,18 @@ func TestAMemberDoesNotOutliveItsVouchersMemory(t *testing.T) {
 	r.run(10 * time.Second)
 	r.want(4, Failed)
 }
+
+// A frozen process has taken over the address, and greets only when it thaws.
+func TestALongWaitForAGreetingIsNotTakenForARoundTrip(t *testing.T) {
+	r := newRig(t)
+	r.answering[3] = false
+	r.accuse(3, 1, Unreachable)
+	r.run(10 * time.Millisecond)
+	link := r.lastDial(3)
+	r.d.Linked(r.now, link, Accepted)
+	r.run(8 * time.Second)
+	r.want(3, Suspect)
+	r.d.Linked(r.now, link, Replaced)
+	r.run(3 * time.Second)
+	r.want(3, Failed)
+}

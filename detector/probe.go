@@ -106,7 +106,8 @@ func (d *Detector) checkLinked(l *link, found Finding) {
 			c.nextDial = d.now
 		}
 	case Refused, Replaced:
-		d.refused(c, found, d.now.Sub(l.began))
+		// The link may have waited on a frozen process, or on a resent SYN.
+		d.refused(c, found, min(d.now.Sub(l.began), maxRTT))
 	}
 }
 
