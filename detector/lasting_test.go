@@ -133,3 +133,13 @@ func TestALongWaitForAGreetingIsNotTakenForARoundTrip(t *testing.T) {
 	r.run(3 * time.Second)
 	r.want(3, Failed)
 }
+
+func TestRepeatedRequestsForProofDoNotPutOffAVerdict(t *testing.T) {
+	r := newRig(t)
+	r.answering[4] = false
+	for range 20 {
+		r.from(2, &wire.Message{Kind: &wire.Message_Ask{Ask: &wire.Ask{Nonce: 7, Subject: 4, Hearsay: true}}})
+		r.run(400 * time.Millisecond)
+	}
+	r.want(4, Failed)
+}

@@ -131,14 +131,15 @@ func (d *Detector) onAsk(from Peer, a *wire.Ask) {
 	}
 	c := d.checkOf(m)
 	c.wait(who)
-	c.hearsay = c.hearsay || a.GetHearsay()
 	// Its dial waits for the second request, by when most subjects have answered.
 	if a.GetDial() && c.pings > 0 {
 		d.startDialling(c)
 	}
-	if !c.judging {
+	// Requests for proof go on until it judges, so only the first sets the time.
+	if !c.judging && !c.hearsay {
 		c.endAt = d.now.Add(d.paced(slowAsk) + d.probeTime(m))
 	}
+	c.hearsay = c.hearsay || a.GetHearsay()
 	// Silence is reported only once it means something.
 	switch quiet := c.pings >= burst/2 && d.now.Sub(c.began) > m.rtt; {
 	case quiet && c.opened():
