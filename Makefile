@@ -33,8 +33,10 @@ dist:
 RACE = $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race,$(warning no C compiler, so the race detector is off))
 
 # Without -v, go test does not mention the tests that it skipped. Vetting is lint's job.
+# Go 1.26 gives all timers of a synctest bubble one race context, and the race
+# detector can crash when two threads use it at once. Hence -cpu 1.
 test:
-	go test $(RACE) -vet=off $(ARGS) ./...
+	go test $(RACE) -cpu 1 -vet=off $(ARGS) ./...
 	@go test $(RACE) -vet=off -v -run '^TestWhatCanRunHere$$' ./testnet/internal/procnet | grep 'did not run' || true
 	@command -v chromium >/dev/null || echo 'The browser tests did not run: chromium is not on PATH.'
 	@command -v promtool >/dev/null || echo 'The tests of the alert rules did not run: promtool is not on PATH.'
