@@ -34,6 +34,7 @@ import (
 	"github.com/muster/muster/detector/internal/watch"
 	"github.com/muster/muster/detector/internal/wire"
 	"github.com/muster/muster/detector/internal/witness"
+	"github.com/muster/muster/internal/alarm"
 )
 
 // Detector is one member's failure detector. It is not safe for concurrent use.
@@ -90,11 +91,11 @@ func (d *Detector) Effects(now time.Time) Effects {
 	for _, m := range d.checks.TakeSuspicions() {
 		d.notices.AnnounceSuspicion(m)
 	}
-	due := timing.Earliest(d.checks.Deadline(), d.discovery.Tick())
-	due = timing.Earliest(due, d.notices.Tick(d.checks.TakeVerdicts()))
-	d.due = timing.Earliest(due, d.watcher.NextBeat())
+	due := alarm.Earliest(d.checks.Deadline(), d.discovery.Tick())
+	due = alarm.Earliest(due, d.notices.Tick(d.checks.TakeVerdicts()))
+	d.due = alarm.Earliest(due, d.watcher.NextBeat())
 	for _, n := range d.watcher.Neighbours() {
-		d.due = timing.Earliest(d.due, d.beatOverdueAt(n))
+		d.due = alarm.Earliest(d.due, d.beatOverdueAt(n))
 	}
 
 	messages, dials, hangUps := d.out.Take()

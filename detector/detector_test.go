@@ -9,8 +9,8 @@ import (
 
 	"github.com/muster/muster/detector/internal/outbox"
 	"github.com/muster/muster/detector/internal/probe"
-	"github.com/muster/muster/detector/internal/timing"
 	"github.com/muster/muster/detector/internal/wire"
+	"github.com/muster/muster/internal/alarm"
 )
 
 // These tests play the other members by hand, to deliver what a network rarely
@@ -99,7 +99,7 @@ func (r *rig) run(span time.Duration) {
 		if !r.d.Deadline().After(r.now) {
 			r.t.Fatalf("the deadline %v is not after %v, so the caller would spin", r.d.Deadline(), r.now)
 		}
-		r.now = timing.Earliest(end, r.d.Deadline())
+		r.now = alarm.Earliest(end, r.d.Deadline())
 	}
 }
 

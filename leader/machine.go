@@ -10,7 +10,7 @@ import (
 
 	"go.etcd.io/raft/v3"
 
-	"github.com/muster/muster/leader/internal/alarm"
+	"github.com/muster/muster/internal/alarm"
 	"github.com/muster/muster/leader/internal/consensus"
 	"github.com/muster/muster/leader/internal/forward"
 	"github.com/muster/muster/leader/internal/hosting"

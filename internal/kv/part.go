@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/alarm"
 	"github.com/muster/muster/internal/kv/internal/ask"
 	"github.com/muster/muster/internal/kv/internal/serve"
 	"github.com/muster/muster/internal/kv/internal/table"
@@ -84,10 +85,7 @@ func (p *Part) Step(now time.Time, cluster statemachine.Cluster) time.Time {
 	for more := log != nil && (p.server != nil || log.State() != nil); more; more = p.ask(now, cluster, log) {
 		next = p.serve(now, cluster, log)
 	}
-	if at := p.client.Deadline(); !p.client.Idle() && !at.IsZero() && (next.IsZero() || at.Before(next)) {
-		next = at
-	}
-	return next
+	return alarm.Earliest(next, p.client.Deadline())
 }
 
 func (p *Part) serving(log statemachine.Log) *serve.Server {

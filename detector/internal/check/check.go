@@ -20,6 +20,7 @@ import (
 	"github.com/muster/muster/detector/internal/timing"
 	"github.com/muster/muster/detector/internal/wire"
 	"github.com/muster/muster/detector/internal/witness"
+	"github.com/muster/muster/internal/alarm"
 )
 
 const (
@@ -151,7 +152,7 @@ func (k *Checker) End(m *member.Entry) {
 func (k *Checker) Resume(pause time.Duration) {
 	now := k.clock.Now
 	for _, c := range k.byID {
-		c.began, c.silentSince = now, timing.Earliest(c.silentSince.Add(pause), now)
+		c.began, c.silentSince = now, alarm.Earliest(c.silentSince.Add(pause), now)
 		until := now.Add(k.probeTime(c.m))
 		timing.Postpone(&c.suspectAt, until)
 		timing.Postpone(&c.endAt, until)
@@ -172,7 +173,7 @@ func (k *Checker) probeTime(m *member.Entry) time.Duration {
 // Deadline is when Tick is next needed. It may be zero.
 func (k *Checker) Deadline() time.Time {
 	if len(k.hints.queue) > 0 {
-		return timing.Earliest(k.next, k.hints.nextStart)
+		return alarm.Earliest(k.next, k.hints.nextStart)
 	}
 	return k.next
 }
@@ -225,7 +226,7 @@ func (k *Checker) step(c *check) {
 	c.due = nextPing
 	for _, t := range [...]time.Time{c.suspectAt, c.shareAt, c.endAt, c.probe.CrashAt(), nextDial, c.panel.NextAsk()} {
 		if t.After(k.clock.Now) {
-			c.due = timing.Earliest(c.due, t)
+			c.due = alarm.Earliest(c.due, t)
 		}
 	}
 }

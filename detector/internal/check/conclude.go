@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/detector/internal/probe"
 	"github.com/muster/muster/detector/internal/timing"
 	"github.com/muster/muster/detector/internal/wire"
+	"github.com/muster/muster/internal/alarm"
 )
 
 // NoteAlive ends the check of a member whose answer reached by, and tells those who wait.
@@ -93,7 +94,7 @@ func (k *Checker) concludeAlone(c *check, waited time.Duration) {
 	}
 	k.sweep()
 	k.pickWitnesses(c)
-	c.endAt = timing.Earliest(k.clock.Now.Add(k.probeTime(c.m)), c.silentSince.Add(k.of(c.m).AloneTime))
+	c.endAt = alarm.Earliest(k.clock.Now.Add(k.probeTime(c.m)), c.silentSince.Add(k.of(c.m).AloneTime))
 }
 
 func (k *Checker) fail(c *check, cause member.Cause) {

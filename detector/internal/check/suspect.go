@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/detector/internal/member"
 	"github.com/muster/muster/detector/internal/timing"
+	"github.com/muster/muster/internal/alarm"
 )
 
 // LinkClosed checks a neighbour whose link has closed. A healthy process does
@@ -66,7 +67,7 @@ func (k *Checker) judge(m *member.Entry, wait time.Duration) *check {
 		c.judging, c.endAt, c.suspectAt = true, time.Time{}, at
 		k.AddWitness(m, m.Voucher)
 	} else if !c.suspectAt.IsZero() {
-		c.suspectAt = timing.Earliest(c.suspectAt, at)
+		c.suspectAt = alarm.Earliest(c.suspectAt, at)
 	}
 	return c
 }

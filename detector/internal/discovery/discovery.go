@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/detector/internal/outbox"
 	"github.com/muster/muster/detector/internal/timing"
 	"github.com/muster/muster/detector/internal/wire"
+	"github.com/muster/muster/internal/alarm"
 )
 
 const (
@@ -147,14 +148,14 @@ func (d *Prober) Tick() time.Time {
 			if d.byID[p.to.ID] != p || d.clock.Reached(p.due) && !d.step(p) {
 				return true
 			}
-			d.next = timing.Earliest(d.next, p.due)
+			d.next = alarm.Earliest(d.next, p.due)
 			return false
 		})
 	}
 	if len(d.queue) > 0 {
-		return timing.Earliest(timing.Earliest(d.next, d.nextStart), d.nextHeal)
+		return alarm.Earliest(d.next, d.nextStart, d.nextHeal)
 	}
-	return timing.Earliest(d.next, d.nextHeal)
+	return alarm.Earliest(d.next, d.nextHeal)
 }
 
 // step reports whether the probe goes on.

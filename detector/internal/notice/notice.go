@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/detector/internal/outbox"
 	"github.com/muster/muster/detector/internal/timing"
 	"github.com/muster/muster/detector/internal/wire"
+	"github.com/muster/muster/internal/alarm"
 )
 
 const (
@@ -124,7 +125,7 @@ func (a *Announcer) Tick(verdicts []*wire.Verdict, accused map[uint64]member.Cau
 		return len(n.pending) == 0
 	})
 	for _, n := range a.running {
-		next = timing.Earliest(next, n.due)
+		next = alarm.Earliest(next, n.due)
 	}
 	return next
 }

@@ -169,14 +169,6 @@ func (c *Clock) Reached(t time.Time) bool { return !t.IsZero() && !c.Now.Before(
 // Micros is the time as a ping carries it.
 func (c *Clock) Micros() uint32 { return uint32(c.Now.UnixMicro()) }
 
-// Earliest returns the earlier of two deadlines. A zero time is no deadline.
-func Earliest(a, b time.Time) time.Time {
-	if !b.IsZero() && (a.IsZero() || b.Before(a)) {
-		return b
-	}
-	return a
-}
-
 // Later returns the later of two times.
 func Later(a, b time.Time) time.Time {
 	if a.After(b) {

@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/detector/internal/outbox"
 	"github.com/muster/muster/detector/internal/timing"
 	"github.com/muster/muster/detector/internal/wire"
+	"github.com/muster/muster/internal/alarm"
 )
 
 const (
@@ -51,7 +52,7 @@ func (d *Difference) Compare(clock *timing.Clock, ours, theirs uint64, liveMembe
 		// members, digests keep changing and views repair nothing. The longer the view,
 		// the less a change therefore takes back of the gap.
 		d.ours, d.theirs, d.gap = ours, theirs, max(minGap, min(d.gap, time.Duration(liveMembers)*gapPerMember))
-		d.next = timing.Earliest(d.next, now.Add(clock.Stretch(d.gap)))
+		d.next = alarm.Earliest(d.next, now.Add(clock.Stretch(d.gap)))
 	}
 	overdue := now.Sub(d.since) > churnGap+time.Duration(liveMembers)*churnPerMember
 	due := (steady || overdue) && (d.sent.IsZero() || !now.Before(d.next))

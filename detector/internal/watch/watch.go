@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/detector/internal/timing"
 	"github.com/muster/muster/detector/internal/views"
 	"github.com/muster/muster/detector/internal/wire"
+	"github.com/muster/muster/internal/alarm"
 )
 
 const (
@@ -82,7 +83,7 @@ func (w *Watcher) SetLeaderVersion(v uint64) { w.leaderVersion = v }
 func (w *Watcher) Neighbours() []*Neighbour { return w.neighbours }
 
 // NextBeat is when Beat is next needed.
-func (w *Watcher) NextBeat() time.Time { return timing.Earliest(w.nextBeat, w.lateBeat) }
+func (w *Watcher) NextBeat() time.Time { return alarm.Earliest(w.nextBeat, w.lateBeat) }
 
 // RingChanged reports whether Connect may choose other neighbours.
 func (w *Watcher) RingChanged() bool { return w.chosenAt != w.members.RingEdits() }

@@ -12,8 +12,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/muster/muster/internal/alarm"
 	"github.com/muster/muster/internal/statemachine"
-	"github.com/muster/muster/leader/internal/alarm"
 	"github.com/muster/muster/leader/internal/founding"
 	"github.com/muster/muster/leader/internal/lease"
 	"github.com/muster/muster/leader/internal/peers"

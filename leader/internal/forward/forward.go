@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/alarm"
 	"github.com/muster/muster/internal/timings"
-	"github.com/muster/muster/leader/internal/alarm"
 	"github.com/muster/muster/leader/internal/wire"
 )
 

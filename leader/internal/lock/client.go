@@ -10,8 +10,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/alarm"
 	"github.com/muster/muster/internal/problem"
-	"github.com/muster/muster/leader/internal/alarm"
 	"github.com/muster/muster/leader/internal/wire"
 )
 

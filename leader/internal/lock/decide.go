@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/alarm"
 	"github.com/muster/muster/leader/internal/wire"
 )
 
@@ -15,11 +16,7 @@ const maxBatch = 128
 // Deadline is when Decide is next needed; zero for never.
 func (s *Server) Deadline() time.Time { return s.sweepAt }
 
-func (s *Server) sweepBy(t time.Time) {
-	if s.sweepAt.IsZero() || t.Before(s.sweepAt) {
-		s.sweepAt = t
-	}
-}
+func (s *Server) sweepBy(t time.Time) { s.sweepAt = alarm.Earliest(s.sweepAt, t) }
 
 func (s *Server) touch(e *entry) {
 	if !e.dirty {

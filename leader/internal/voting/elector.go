@@ -8,7 +8,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/muster/muster/leader/internal/alarm"
+	"github.com/muster/muster/internal/alarm"
 	"github.com/muster/muster/leader/internal/lease"
 	"github.com/muster/muster/leader/internal/relay"
 	"github.com/muster/muster/leader/internal/saves"

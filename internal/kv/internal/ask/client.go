@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/alarm"
 	"github.com/muster/muster/internal/kv/internal/serve"
 	"github.com/muster/muster/internal/kv/internal/wire"
 	"github.com/muster/muster/internal/statemachine"
@@ -222,8 +223,8 @@ func (c *Client) sweep(now time.Time, cluster statemachine.Cluster, resendAll bo
 // sweepBy rounds up, so that a thousand calls share a few sweeps.
 func (c *Client) sweepBy(at time.Time) {
 	const grid = 10 * time.Millisecond
-	if rounded := at.Add(grid - 1).Truncate(grid); !at.IsZero() && (c.sweepAt.IsZero() || rounded.Before(c.sweepAt)) {
-		c.sweepAt = rounded
+	if !at.IsZero() {
+		c.sweepAt = alarm.Earliest(c.sweepAt, at.Add(grid-1).Truncate(grid))
 	}
 }
 
@@ -282,4 +283,9 @@ func (c *Client) pack(now time.Time, prepare bool) (messages []*wire.Calls) {
 }
 
 // Deadline is when Due is next needed; zero for never.
-func (c *Client) Deadline() time.Time { return c.sweepAt }
+func (c *Client) Deadline() time.Time {
+	if c.Idle() {
+		return time.Time{}
+	}
+	return c.sweepAt
+}

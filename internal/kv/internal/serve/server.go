@@ -7,6 +7,7 @@ package serve
 import (
 	"time"
 
+	"github.com/muster/muster/internal/alarm"
 	"github.com/muster/muster/internal/kv/internal/table"
 	"github.com/muster/muster/internal/kv/internal/wire"
 	"github.com/muster/muster/internal/statemachine"
@@ -97,10 +98,7 @@ func (s *Server) Step(now time.Time, log statemachine.Log) (answers []Answer, ne
 	if on {
 		revision = t.Revision()
 	}
-	if at := s.timers.next; next.IsZero() || !at.IsZero() && at.Before(next) {
-		next = at
-	}
-	return s.out.take(revision), next
+	return s.out.take(revision), alarm.Earliest(next, s.timers.next)
 }
 
 // follow tells the watches and the timers what has changed.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/alarm"
 	"github.com/muster/muster/internal/kv/internal/table"
 	"github.com/muster/muster/internal/kv/internal/wire"
 	"github.com/muster/muster/internal/statemachine"
@@ -91,11 +92,7 @@ func (ts *timers) renew(now time.Time, name string) bool {
 	return t == nil || !t.ending
 }
 
-func (ts *timers) sweepBy(at time.Time) {
-	if ts.next.IsZero() || at.Before(ts.next) {
-		ts.next = at
-	}
-}
+func (ts *timers) sweepBy(at time.Time) { ts.next = alarm.Earliest(ts.next, at) }
 
 // due returns the items whose time has run out. Each is returned once.
 func (ts *timers) due(now time.Time, log statemachine.Log) (expired []*wire.Item) {
