@@ -39,8 +39,9 @@ type Write struct {
 	// Lock, unless empty, must at that place in the log be held by the grant with Token.
 	Lock  string
 	Token uint64
-	// KeepIfSame has a write that changes nothing keep the key's revision, as Consul's does.
-	KeepIfSame bool
+	// ConsulRules has a Put or an Acquire act as Consul's does. One that changes nothing
+	// keeps the key's revision, and a Put sets the key's LockIndex back to zero.
+	ConsulRules bool
 }
 
 // Result is that of a write that was applied.
@@ -77,7 +78,7 @@ func (w Write) Check() error {
 func (p *Part) Write(now time.Time, w Write, done func(Result, error)) {
 	out := &wire.Write{
 		Op: wire.Write_Op(w.Op), Key: w.Key, Value: w.Value, Flags: w.Flags, IfRevision: w.IfRevision,
-		Lock: w.Lock, Token: w.Token, SessionId: w.Session.ID, KeepIfSame: w.KeepIfSame,
+		Lock: w.Lock, Token: w.Token, SessionId: w.Session.ID, ConsulRules: w.ConsulRules,
 	}
 	if s := w.Session; w.Op == CreateSession {
 		out.Session = &wire.Session{

@@ -107,7 +107,7 @@ func names(found *kv.Copy, prefix, separator string) iter.Seq[string] {
 }
 
 func (k keys) put(c *call) (err error) {
-	w := kv.Write{Op: kv.Put, Key: c.arg, KeepIfSame: true}
+	w := kv.Write{Op: kv.Put, Key: c.arg, ConsulRules: true}
 	if c.arg == "" {
 		return errNoKey
 	} else if err := c.atMostOne("cas", "acquire", "release"); err != nil {

@@ -23,10 +23,10 @@ func (t *Table) write(w *wire.Write, holds func(lock string, token uint64) bool)
 	next := &wire.Item{Name: Key + w.Key, Value: w.Value, Flags: w.Flags, Holder: old.GetHolder(), LockIndex: old.GetLockIndex()}
 	switch w.Op {
 	case wire.Write_OP_PUT:
-		if w.KeepIfSame { // Only Consul's API sets that, and its plain put starts the count of acquires again.
+		if w.ConsulRules {
 			next.LockIndex = 0
 		}
-		return t.put(old, next, w.KeepIfSame)
+		return t.put(old, next, w.ConsulRules)
 	case wire.Write_OP_ACQUIRE:
 		return t.acquire(old, next, w)
 	case wire.Write_OP_RELEASE:
@@ -103,7 +103,7 @@ func (t *Table) acquire(old, next *wire.Item, w *wire.Write) *wire.Result {
 	default:
 		next.Holder, next.LockIndex = w.SessionId, next.LockIndex+1
 	}
-	return t.put(old, next, w.KeepIfSame)
+	return t.put(old, next, w.ConsulRules)
 }
 
 func (t *Table) createSession(w *wire.Write) *wire.Result {

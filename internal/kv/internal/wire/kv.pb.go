@@ -637,8 +637,9 @@ type Write struct {
 	Token      uint64   `protobuf:"varint,9,opt,name=token,proto3" json:"token,omitempty"`
 	SessionId  string   `protobuf:"bytes,10,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	Session    *Session `protobuf:"bytes,11,opt,name=session,proto3" json:"session,omitempty"`
-	// A put that would change nothing keeps the key's revision.
-	KeepIfSame    bool `protobuf:"varint,12,opt,name=keep_if_same,json=keepIfSame,proto3" json:"keep_if_same,omitempty"`
+	// A put or an acquire that would change nothing keeps the key's revision,
+	// and a put sets its lock_index back to zero.
+	ConsulRules   bool `protobuf:"varint,12,opt,name=consul_rules,json=consulRules,proto3" json:"consul_rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -750,9 +751,9 @@ func (x *Write) GetSession() *Session {
 	return nil
 }
 
-func (x *Write) GetKeepIfSame() bool {
+func (x *Write) GetConsulRules() bool {
 	if x != nil {
-		return x.KeepIfSame
+		return x.ConsulRules
 	}
 	return false
 }
@@ -1338,7 +1339,7 @@ const file_internal_kv_internal_wire_kv_proto_rawDesc = "" +
 	"\x06client\x18\x01 \x01(\x06R\x06client\x12\x1d\n" +
 	"\n" +
 	"first_open\x18\x02 \x01(\x04R\tfirstOpen\x12(\n" +
-	"\x06writes\x18\x03 \x03(\v2\x10.muster.kv.WriteR\x06writes\"\xfe\x03\n" +
+	"\x06writes\x18\x03 \x03(\v2\x10.muster.kv.WriteR\x06writes\"\xff\x03\n" +
 	"\x05Write\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x14\n" +
 	"\x05known\x18\x02 \x01(\x04R\x05known\x12#\n" +
@@ -1353,9 +1354,8 @@ const file_internal_kv_internal_wire_kv_proto_rawDesc = "" +
 	"\n" +
 	"session_id\x18\n" +
 	" \x01(\tR\tsessionId\x12,\n" +
-	"\asession\x18\v \x01(\v2\x12.muster.kv.SessionR\asession\x12 \n" +
-	"\fkeep_if_same\x18\f \x01(\bR\n" +
-	"keepIfSame\"\x94\x01\n" +
+	"\asession\x18\v \x01(\v2\x12.muster.kv.SessionR\asession\x12!\n" +
+	"\fconsul_rules\x18\f \x01(\bR\vconsulRules\"\x94\x01\n" +
 	"\x02Op\x12\x0e\n" +
 	"\n" +
 	"OP_UNKNOWN\x10\x00\x12\n" +
