@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/view"
 	"github.com/muster/muster/internal/problem"
+	"github.com/muster/muster/internal/sleep"
 )
 
 // oneWayPolls is how many polls must find traffic going only one way. After a
@@ -31,7 +32,7 @@ func (w reachWatch) run(ctx context.Context) error {
 		return nil
 	}
 	var lastPackets, lastAnswers uint64
-	for oneWay := 0; sleep(ctx, addressPoll); {
+	for oneWay := 0; sleep.For(ctx, addressPoll) == nil; {
 		packets, answers := w.received()
 		if packets != lastPackets {
 			oneWay = 0

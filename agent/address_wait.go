@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/gossip"
 	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/sleep"
 )
 
 // addressRetry is how often an agent looks for an address that it lacks.
@@ -52,7 +53,7 @@ func awaitAddress(ctx context.Context, s settings, cause error) (err error) {
 	defer done()
 	serving, ctx := errgroup.WithContext(ctx)
 	serving.Go(func() error { return httpapi.ServeWaiting(ctx, h.API, status, s.Logger) })
-	for sleep(ctx, addressRetry) {
+	for sleep.For(ctx, addressRetry) == nil {
 		err := tryAddresses(ctx, s, h)
 		if !isLate(err) { // Any other error comes again at the start, which reports it.
 			break
@@ -84,14 +85,4 @@ func tryAddresses(ctx context.Context, s settings, h host.Host) error {
 	dnsSockets.Close()
 	_, err = advertiser{settings: s, host: h}.choose(ctx)
 	return err
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

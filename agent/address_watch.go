@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/agent/internal/view"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/internal/problem"
+	"github.com/muster/muster/internal/sleep"
 )
 
 const (
@@ -59,7 +60,7 @@ func (w *addressWatch) run(ctx context.Context) error {
 	}
 	defer w.disk.wait()
 	var candidate advertised
-	for gap := addressPoll; sleep(ctx, gap); {
+	for gap := addressPoll; sleep.For(ctx, gap) == nil; {
 		w.check()
 		next, found := w.successor(ctx)
 		// The new boot cannot begin until it is saved. So on a bad disk the agent

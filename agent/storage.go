@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/agent/internal/diskhealth"
 	"github.com/muster/muster/agent/internal/history"
 	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/leader"
 )
 
@@ -104,7 +105,7 @@ func (st *storage) claim() error {
 // claimUntilSaved repeats claim until it works or ctx ends.
 func (st *storage) claimUntilSaved(ctx context.Context) error {
 	for st.claim() != nil { // The disk's monitor reports the error.
-		if !sleep(ctx, diskhealth.RetryEvery) {
+		if sleep.For(ctx, diskhealth.RetryEvery) != nil {
 			return ctx.Err()
 		}
 	}

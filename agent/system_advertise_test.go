@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/sleep"
 )
 
 // twoNetworks is a host whose peers are on its second interface, and whose DNS
@@ -27,7 +28,7 @@ func (twoNetworks) Addrs() ([]host.LocalAddr, error) {
 func (twoNetworks) RouteTo(netip.AddrPort) (netip.Addr, bool) { return onSecondNetwork, true }
 
 func (twoNetworks) LookupHost(ctx context.Context, name string) ([]netip.Addr, error) {
-	if _, err := netip.ParseAddr(name); err != nil && !sleep(ctx, 4*time.Second) {
+	if _, err := netip.ParseAddr(name); err != nil && sleep.For(ctx, 4*time.Second) != nil {
 		return nil, ctx.Err()
 	}
 	return []netip.Addr{netip.MustParseAddr("10.2.0.2")}, nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/clock"
+	"github.com/muster/muster/internal/sleep"
 )
 
 // ErrLost is client.ErrLockLost.
@@ -62,7 +63,7 @@ func (l *Lock) While(ctx context.Context, work func(context.Context)) (held bool
 		}
 	})
 	helpers.Go(func() {
-		for left := c.check(); left > 0 && pause(keeping, clock.Nap(left)); {
+		for left := c.check(); left > 0 && sleep.For(keeping, clock.Nap(left)) == nil; {
 			left = c.check()
 		}
 	})

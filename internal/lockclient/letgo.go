@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sleep"
 )
 
 // askableEvery is the longest gap between the renewals of a holder that the leader
@@ -92,7 +93,7 @@ func (l *Lock) awaitNotice(ctx context.Context) {
 		call, cancel := context.WithTimeout(ctx, maxWait+answerTimeout)
 		notice, _ := l.req.Agent.AwaitLockNotice(call, l.Name, req) // Renewals bring the same news, only later.
 		cancel()
-		if l.letGo.ask(notice.LetGo); notice.LetGo != "" || !pause(ctx, retryPause) {
+		if l.letGo.ask(notice.LetGo); notice.LetGo != "" || sleep.For(ctx, retryPause) != nil {
 			return
 		}
 	}

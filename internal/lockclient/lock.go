@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/internal/timings"
 )
 
@@ -165,7 +166,7 @@ func (l *Lock) queue(ctx context.Context, began time.Time) error {
 			wait = 0 // An agent that is back is to be noticed within AgentTimeout.
 		}
 		if early {
-			pause(ctx, retryPause)
+			_ = sleep.For(ctx, retryPause)
 		}
 		if r.Waiting != nil {
 			r.Waiting(grant.Reason)
@@ -176,7 +177,7 @@ func (l *Lock) queue(ctx context.Context, began time.Time) error {
 // confirm gets the first deadline. A grant brings none, as it may have been on
 // its way for any time.
 func (l *Lock) confirm(ctx context.Context) error {
-	for began := l.req.Now(); ctx.Err() == nil && l.req.Now().Sub(began) < l.ttl(); pause(ctx, l.pace().Retry) {
+	for began := l.req.Now(); ctx.Err() == nil && l.req.Now().Sub(began) < l.ttl(); _ = sleep.For(ctx, l.pace().Retry) {
 		switch state, deadline := l.renew(ctx); {
 		case state == api.GrantLost:
 			return ErrExpired
@@ -217,7 +218,7 @@ func (l *Lock) Keep(ctx context.Context, extend func(deadline time.Time)) (lost 
 	defer listener.Wait()
 	defer stop()
 	listener.Go(func() { l.awaitNotice(ctx) })
-	for pause(ctx, max(l.pace().Retry, l.renewEvery()-l.req.Now().Sub(l.renewed))) {
+	for sleep.For(ctx, max(l.pace().Retry, l.renewEvery()-l.req.Now().Sub(l.renewed))) == nil {
 		switch state, deadline := l.renew(ctx); state {
 		case api.GrantHeld:
 			extend(deadline)
@@ -239,7 +240,7 @@ func (c Claim) Release(agent Agent, outcome string) error {
 	for {
 		_, err := agent.ReleaseLock(ctx, c.Name, api.ReleaseRequest{Session: c.Session, Token: c.Token, Outcome: outcome, Unstarted: outcome == NeverStarted})
 		// A place in the queue is not worth waiting for an agent to come back.
-		if !errors.Is(err, ErrUnreachable) || c.Token == 0 || !pause(ctx, retryPause) {
+		if !errors.Is(err, ErrUnreachable) || c.Token == 0 || sleep.For(ctx, retryPause) != nil {
 			return err
 		}
 	}
@@ -249,15 +250,6 @@ func within(ctx context.Context, limit time.Duration, call func(context.Context)
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	return call(ctx)
-}
-
-// pause reports whether ctx let it finish.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 func ceilMS(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }

@@ -8,6 +8,7 @@ import (
 	"github.com/muster/muster/agent/internal/view"
 	"github.com/muster/muster/detector"
 	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/sleep"
 )
 
 const (
@@ -81,7 +82,7 @@ func (h *holders) followWhileAsked(ctx context.Context) {
 	h.mu.Lock()
 	close(h.arrived)
 	h.mu.Unlock()
-	for h.stillAsked() && pause(ctx, leaderPoll) {
+	for h.stillAsked() && sleep.For(ctx, leaderPoll) == nil {
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/view"
 	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/sleep"
 )
 
 const (
@@ -67,13 +68,13 @@ func (s *Server) Run(ctx context.Context, on *Sockets) error {
 // SERVFAIL it tries its next server. So the view must have filled first.
 func (s *Server) catchUp(ctx context.Context) {
 	for !s.cfg.Joined() {
-		if !pause(ctx, joinPoll) {
+		if sleep.For(ctx, joinPoll) != nil {
 			return
 		}
 	}
 	limited, cancel := context.WithTimeout(ctx, catchUpLimit)
 	defer cancel()
-	for pause(limited, joinPoll) && !isComplete(s.cfg.View.Load()) {
+	for sleep.For(limited, joinPoll) == nil && !isComplete(s.cfg.View.Load()) {
 	}
 	s.caughtUp.Store(ctx.Err() == nil)
 }
@@ -178,14 +179,4 @@ func (q *query) answer(size int) ([]byte, error) {
 	q.reply.Truncated = size < dns.MaxMsgSize && (len(q.reply.Answer) < answers || len(q.reply.Ns) < authority)
 	q.reply.Compress = true
 	return q.reply.Pack()
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

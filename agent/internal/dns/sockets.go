@@ -13,6 +13,8 @@ import (
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/muster/muster/internal/sleep"
 )
 
 const (
@@ -82,7 +84,7 @@ func (s *Sockets) serve(ctx context.Context, accept func([]byte) *query) error {
 	for ctx.Err() == nil {
 		conn, err := s.tcp.Accept()
 		if err != nil {
-			pause(ctx, errorPause)
+			_ = sleep.For(ctx, errorPause)
 		} else if !conns.TryGo(func() error { serveConn(ctx, conn, accept); return nil }) {
 			_ = conn.Close()
 		}
@@ -96,7 +98,7 @@ func (s *Sockets) readUDP(ctx context.Context, accept func([]byte) *query, waiti
 	for ctx.Err() == nil {
 		n, client, err := dns.ReadFromSessionUDP(s.udp, packet)
 		if err != nil {
-			pause(ctx, errorPause)
+			_ = sleep.For(ctx, errorPause)
 			continue
 		}
 		q := accept(packet[:n])

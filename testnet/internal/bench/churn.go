@@ -19,6 +19,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 	"github.com/muster/muster/testnet/internal/procnet"
 )
@@ -69,7 +70,7 @@ func churn(ctx context.Context, j *job) error {
 		repeat(2*time.Second, func(n int) error { return counted(&visitors, j.visit(ctx, n)) })
 		repeat(250*time.Millisecond, func(n int) error { return counted(&grants, work(ctx, agents[n%steady], n)) })
 		for start, n := time.Now(), 1; n <= readings; n++ {
-			if err := cluster.Sleep(ctx, time.Until(start.Add(j.bench.ChurnFor/readings*time.Duration(n)))); err != nil {
+			if err := sleep.For(ctx, time.Until(start.Add(j.bench.ChurnFor/readings*time.Duration(n)))); err != nil {
 				return err
 			}
 			for i := range taken {
@@ -119,7 +120,7 @@ func (j *job) upset(ctx context.Context, agent *client.Client, n int) error {
 	if n%2 == 1 {
 		end = j.Stop
 	}
-	if err := errors.Join(end(victim), cluster.Sleep(ctx, reboot)); err != nil {
+	if err := errors.Join(end(victim), sleep.For(ctx, reboot)); err != nil {
 		return err
 	}
 	if err := j.Start(victim); err != nil {
@@ -142,7 +143,7 @@ func (j *job) visit(ctx context.Context, n int) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(j.command(ctx, 0, j.bench.Muster, "status", "--self", "--wait", cluster.Timeout.String(), "--socket", socket), cluster.Sleep(ctx, time.Second))
+	err = errors.Join(j.command(ctx, 0, j.bench.Muster, "status", "--self", "--wait", cluster.Timeout.String(), "--socket", socket), sleep.For(ctx, time.Second))
 	if n%3 == 0 {
 		return errors.Join(err, p.Kill())
 	}

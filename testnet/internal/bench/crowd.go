@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 	"github.com/muster/muster/testnet/internal/bench/figures"
 )
@@ -63,7 +64,7 @@ func healCrowd(ctx context.Context, j *job) error {
 	if err := j.time(ctx, row, cut, cluster.Both(cluster.Believe(a, b, api.Failed), cluster.Believe(b, a, api.Failed))); err != nil {
 		return err
 	}
-	if err := cluster.Sleep(ctx, rand.N(j.System.HealPeriod)); err != nil {
+	if err := sleep.For(ctx, rand.N(j.System.HealPeriod)); err != nil {
 		return err
 	}
 	sameSide := func(v cluster.Verdict) bool { return slices.Contains(a, v.By) == slices.Contains(a, v.On) }

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 	"github.com/muster/muster/testnet/internal/bench/figures"
 )
@@ -64,7 +65,7 @@ func killLeadersUnderLocks(ctx context.Context, j *job) error {
 			return err
 		}
 		// The newest holder has just renewed, and the kill must find it anywhere between two renewals.
-		if err := errors.Join(cluster.Sleep(ctx, rand.N(ttl/5)), j.Kill(leader)); err != nil {
+		if err := errors.Join(sleep.For(ctx, rand.N(ttl/5)), j.Kill(leader)); err != nil {
 			return err
 		}
 		kills++

@@ -18,7 +18,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/testnet/internal/bench/cluster"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/figures"
 	"github.com/muster/muster/testnet/internal/procnet"
 )
@@ -159,7 +159,7 @@ func every(ctx context.Context, gap time.Duration, f func(n int) error) error {
 		if err := f(n); err != nil {
 			return err
 		}
-		if err := cluster.Sleep(ctx, gap); err != nil {
+		if err := sleep.For(ctx, gap); err != nil {
 			return err
 		}
 	}
@@ -176,7 +176,7 @@ func (c *crowd) gather(ctx context.Context, g *errgroup.Group, agent *client.Cli
 		g.Go(func() error { return c.loiter(ctx, "tcp", c.host.Addr().String()) })
 		g.Go(func() error { return c.loiter(ctx, "unix", c.host.Socket()) })
 		// Paced, or the listeners' backlogs would overflow.
-		if err := cluster.Sleep(ctx, time.Millisecond); err != nil {
+		if err := sleep.For(ctx, time.Millisecond); err != nil {
 			return err
 		}
 	}
@@ -252,7 +252,7 @@ func timeQueries(ctx context.Context, agent *client.Client, window time.Duration
 			}
 		}
 		times = append(times, time.Since(start))
-		err = errors.Join(err, cluster.Sleep(ctx, queryGap))
+		err = errors.Join(err, sleep.For(ctx, queryGap))
 	}
 	return times, lapses, err
 }

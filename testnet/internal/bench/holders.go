@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster/muster/testnet/internal/bench/cluster"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/procnet"
 )
 
@@ -107,7 +107,7 @@ func (j *job) contend(ctx context.Context, n, holding, waiting int, ttl time.Dur
 		c.waiters = append(c.waiters, w)
 	}
 	// Time to join the queue, which only muster could be asked about.
-	if err := cluster.Sleep(ctx, 500*time.Millisecond); err != nil {
+	if err := sleep.For(ctx, 500*time.Millisecond); err != nil {
 		return err
 	}
 	for i, h := range c.holders {

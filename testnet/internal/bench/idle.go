@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 )
 
@@ -28,7 +29,7 @@ func idle(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	}
-	if err := cluster.Sleep(ctx, j.bench.Window); err != nil {
+	if err := sleep.For(ctx, j.bench.Window); err != nil {
 		return err
 	}
 	seconds := time.Since(start).Seconds()

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 	"github.com/muster/muster/testnet/internal/bench/figures"
 )
@@ -31,7 +32,7 @@ func detectWhileStarved(ctx context.Context, j *job) error {
 	}
 	what := fmt.Sprintf("%d members, each stopped for %s in every second", j.size, figures.Duration(stutter))
 	// Long enough for every agent to have noticed that it is starved.
-	err := cluster.Sleep(ctx, 3*time.Second)
+	err := sleep.For(ctx, 3*time.Second)
 	if err == nil {
 		err = j.repeat(ctx, shortRest, func() error {
 			victim := rand.IntN(j.size)
@@ -57,7 +58,7 @@ func detectWhileStarved(ctx context.Context, j *job) error {
 
 // starve keeps a rhythm of its own for each member, as separate hosts would.
 func starve(ctx context.Context, c *cluster.Cluster, member int) error {
-	for next := time.Now().Add(rand.N(time.Second)); cluster.Sleep(ctx, time.Until(next)) == nil; next = next.Add(time.Second) {
+	for next := time.Now().Add(rand.N(time.Second)); sleep.For(ctx, time.Until(next)) == nil; next = next.Add(time.Second) {
 		if err := c.Pause(member, stutter); err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 )
 
@@ -44,7 +45,7 @@ func (j *job) gapsDuring(ctx context.Context, f func() error) ([]time.Duration, 
 // findGaps asks only the holder until it says no.
 func findGaps(ctx context.Context, agents []*client.Client, holder int, lastHeld time.Time, finished <-chan struct{}) []time.Duration {
 	var gaps []time.Duration
-	for cluster.Sleep(ctx, time.Millisecond) == nil {
+	for sleep.For(ctx, time.Millisecond) == nil {
 		sent := time.Now()
 		if l, err := agents[holder].Leader(ctx); err != nil || !l.Self {
 			holder = nextHolder(ctx, agents)
@@ -69,7 +70,7 @@ func nextHolder(ctx context.Context, agents []*client.Client) int {
 	found := make(chan int, len(agents))
 	for i, agent := range agents {
 		go func() {
-			for ok := true; ok; ok = cluster.Sleep(ctx, 5*time.Millisecond) == nil {
+			for ok := true; ok; ok = sleep.For(ctx, 5*time.Millisecond) == nil {
 				for e, err := range agent.Watch(ctx, api.EventLeader) {
 					if err == nil && e.Leader != nil && e.Leader.Self {
 						found <- i

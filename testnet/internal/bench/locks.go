@@ -14,7 +14,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/testnet/internal/bench/cluster"
+	"github.com/muster/muster/internal/sleep"
 )
 
 const (
@@ -145,7 +145,7 @@ func lockKeep(ctx context.Context, j *job) error {
 			victim, end, down = home, j.Stop, 0
 		}
 		if err := j.contend(ctx, j.count, home, other, defaultTTL, func(c contest) error {
-			if err := errors.Join(end(victim), cluster.Sleep(ctx, down), j.Start(victim), cluster.Sleep(ctx, defaultTTL*3/2-down)); err != nil {
+			if err := errors.Join(end(victim), sleep.For(ctx, down), j.Start(victim), sleep.For(ctx, defaultTTL*3/2-down)); err != nil {
 				return err
 			}
 			for i, h := range c.holders {
@@ -210,7 +210,7 @@ func lockMany(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	}
-	slept := cluster.Sleep(ctx, j.bench.Window)
+	slept := sleep.For(ctx, j.bench.Window)
 	after, err := j.lastWrites()
 	if err := errors.Join(slept, err, j.Crashed()); err != nil {
 		return err

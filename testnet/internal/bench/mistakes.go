@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 	"github.com/muster/muster/testnet/internal/bench/figures"
 	"github.com/muster/muster/testnet/internal/link"
@@ -25,7 +26,7 @@ func freeze(count int) func(context.Context, *job) error {
 			for _, i := range victims {
 				err = errors.Join(err, j.Procs[i].Freeze())
 			}
-			err = errors.Join(err, cluster.Sleep(ctx, freezeFor))
+			err = errors.Join(err, sleep.For(ctx, freezeFor))
 			for _, i := range victims {
 				err = errors.Join(err, j.Procs[i].Thaw())
 			}
@@ -49,7 +50,7 @@ func (j *job) endure(ctx context.Context, fault func() error) ([]cluster.Verdict
 	if err := fault(); err != nil {
 		return nil, err
 	}
-	if err := cluster.Sleep(ctx, j.bench.Window); err != nil {
+	if err := sleep.For(ctx, j.bench.Window); err != nil {
 		return nil, err
 	}
 	// A crashed agent gives no verdicts, and must not pass for a calm one.

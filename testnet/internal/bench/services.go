@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 	"github.com/muster/muster/testnet/internal/bench/visitor"
 	"github.com/muster/muster/testnet/internal/procnet"
@@ -62,7 +63,7 @@ func (w *webServers) killInTurn(ctx context.Context, run func(victim int) error)
 			return fmt.Errorf("waited for all to call the service healthy: %w", err)
 		}
 		victim = (victim + 1) % len(w.procs)
-		if err := cluster.Sleep(ctx, rand.N(cluster.Web.Every)); err != nil {
+		if err := sleep.For(ctx, rand.N(cluster.Web.Every)); err != nil {
 			return err
 		}
 		if err := run(victim); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/kv"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 	"github.com/muster/muster/testnet/internal/bench/figures"
 	"github.com/muster/muster/testnet/internal/bench/load"
@@ -203,7 +204,7 @@ func (f *fullStore) underLoad(ctx context.Context, victim int, fault func() erro
 		if err := f.generator.Gather(ctx, f.sockets(f.AllBut(victim)...), storeCrowd); err != nil {
 			return err
 		}
-		if err := errors.Join(cluster.Sleep(ctx, buildUp+rand.N(f.System.Period)), f.notePeaks()); err != nil {
+		if err := errors.Join(sleep.For(ctx, buildUp+rand.N(f.System.Period)), f.notePeaks()); err != nil {
 			return err
 		}
 		if err := fault(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 )
 
@@ -93,7 +94,7 @@ func partitionAndHeal(ctx context.Context, j *job) error {
 		if err := j.time(ctx, cutRow, cut, cluster.Both(cluster.Believe(a, b, api.Failed), cluster.Believe(b, a, api.Failed))); err != nil {
 			return err
 		}
-		if err := cluster.Sleep(ctx, rand.N(j.System.HealPeriod)); err != nil {
+		if err := sleep.For(ctx, rand.N(j.System.HealPeriod)); err != nil {
 			return err
 		}
 		j.tally(fmt.Sprintf("Half of %d cut off: on one's own side", j.size), j.TakeVerdicts(), sameSide)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 	"github.com/muster/muster/testnet/internal/procnet"
 )
@@ -73,7 +74,7 @@ func loseVoters(ctx context.Context, j *job) error {
 	}
 	for alive := j.size - 1; alive >= cluster.Voters-1; alive-- {
 		// A promotion is a change of voters too. Let it end before the next kill.
-		if err := cluster.Sleep(ctx, leaderRest+rand.N(j.System.Period)); err != nil {
+		if err := sleep.For(ctx, leaderRest+rand.N(j.System.Period)); err != nil {
 			return err
 		}
 		leader, err := j.Leader(ctx)
@@ -139,7 +140,7 @@ func (j *job) drainAndRestart(ctx context.Context, i int) error {
 	if err := j.command(ctx, i, j.bench.Muster, "drain", "--wait", cluster.Timeout.String(), j.Hosts[i].Name()); err != nil {
 		return err
 	}
-	return errors.Join(j.Stop(i), cluster.Sleep(ctx, reboot), j.Start(i))
+	return errors.Join(j.Stop(i), sleep.For(ctx, reboot), j.Start(i))
 }
 
 func sickFile(h *procnet.Host) string { return filepath.Join(h.Dir(), "sick") }
@@ -150,7 +151,7 @@ func checkFlags(h *procnet.Host) []string {
 
 func failCheck(ctx context.Context, j *job) error {
 	return j.repeatOnLeader(ctx, func(old int) error {
-		if err := cluster.Sleep(ctx, rand.N(checkInterval)); err != nil {
+		if err := sleep.For(ctx, rand.N(checkInterval)); err != nil {
 			return err
 		}
 		sicken := func() error { return os.WriteFile(sickFile(j.Hosts[old]), nil, 0o600) }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 	"github.com/muster/muster/testnet/internal/bench/visitor"
 	"github.com/muster/muster/testnet/internal/procnet"
@@ -90,7 +91,7 @@ func (f *floating) repeatOnHolder(ctx context.Context, prepare, run func(holder 
 			if moves > mostNeedlessMoves {
 				return errors.New("the address keeps moving with no fault; is the machine busy?")
 			}
-			if err := errors.Join(prepare(holder), cluster.Sleep(ctx, rand.N(cluster.Web.Every))); err != nil {
+			if err := errors.Join(prepare(holder), sleep.For(ctx, rand.N(cluster.Web.Every))); err != nil {
 				return err
 			}
 			prepared := holder
@@ -169,7 +170,7 @@ func (f *floating) makeLeader(ctx context.Context, member int) error {
 // timeGap goes on watching after the move, in case the answers stop again.
 func (f *floating) timeGap(ctx context.Context, what string, holder int, ask func() error) error {
 	start, _, err := f.timeMove(ctx, holder, ask)
-	if err := errors.Join(err, cluster.Sleep(ctx, shortRest)); err != nil {
+	if err := errors.Join(err, sleep.For(ctx, shortRest)); err != nil {
 		return err
 	}
 	// The newest answers may still be on their way from the visitor.

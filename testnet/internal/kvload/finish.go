@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/kv/linear"
+	"github.com/muster/muster/internal/sleep"
 )
 
 // finalCalls is how many calls must succeed once the faults have ended.
@@ -20,7 +21,7 @@ const finalCalls = 20
 // Finish is for a cluster that has recovered. The clients must be served again, and every
 // watcher must see a last put and a last deletion. Each of these may take so long.
 func (l *Load) Finish(ctx context.Context, within time.Duration) error {
-	sleep(ctx, time.Until(l.opens))
+	_ = sleep.For(ctx, time.Until(l.opens))
 	before := l.succeeded.Load()
 	if err := l.retry(ctx, within, func(context.Context) error {
 		if n := l.succeeded.Load() - before; n < finalCalls {
@@ -95,7 +96,7 @@ func (l *Load) retry(ctx context.Context, within time.Duration, try func(context
 		one, cancel := context.WithTimeout(ctx, patience)
 		err := try(one)
 		cancel()
-		if err == nil || time.Now().After(end) || !sleep(ctx, l.opts.Pause/4) {
+		if err == nil || time.Now().After(end) || sleep.For(ctx, l.opts.Pause/4) != nil {
 			return err
 		}
 	}

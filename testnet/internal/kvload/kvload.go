@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/kv/linear"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/check"
 )
 
@@ -60,7 +61,7 @@ func Start(opts Options) *Load {
 	for i := range opts.Clients {
 		d := l.dice(i + 1)
 		l.running.Go(func() {
-			if sleep(l.writing, opts.After) {
+			if sleep.For(l.writing, opts.After) == nil {
 				l.runClient(d)
 			}
 		})
@@ -69,7 +70,7 @@ func Start(opts Options) *Load {
 		w := &watcher{kind: kind, history: l.history, dice: l.dice(opts.Clients + i + 1)}
 		l.watchers = append(l.watchers, w)
 		l.running.Go(func() {
-			if sleep(ctx, opts.After) {
+			if sleep.For(ctx, opts.After) == nil {
 				w.run(ctx)
 			}
 		})
@@ -193,13 +194,4 @@ func (d dice) rest() time.Duration {
 		return time.Duration(d.Int64N(int64(time.Millisecond)))
 	}
 	return d.opts.Pause - time.Since(d.opts.Began)%d.opts.Pause
-}
-
-// sleep reports whether ctx let it finish.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/kv/linear"
+	"github.com/muster/muster/internal/sleep"
 )
 
 // longWait is above the time that a watcher has to see the last change, so the end
@@ -54,7 +55,7 @@ func (w *watcher) seen() contents {
 }
 
 func (w *watcher) run(ctx context.Context) {
-	for sleep(ctx, w.dice.rest()) {
+	for sleep.For(ctx, w.dice.rest()) == nil {
 		f := w.history.current()
 		inUse, cancel := context.WithCancel(ctx)
 		release := context.AfterFunc(f.inUse, cancel)
@@ -70,13 +71,13 @@ func (w *watcher) run(ctx context.Context) {
 
 // poll takes its revision from one agent to the next, and rests between requests while keys come and go.
 func (w *watcher) poll(ctx context.Context, f *folder) {
-	for revision := uint64(0); sleep(ctx, w.dice.rest()); {
+	for revision := uint64(0); sleep.For(ctx, w.dice.rest()) == nil; {
 		c := caller{w.history, f, w.dice.agent(), w.dice.id}
 		if found, next, err := c.read(ctx, w.key(f), revision, oneOf(w.dice, 50*time.Millisecond, longWait, longWait)); err == nil {
 			revision = next
 			w.see(found)
 		} else {
-			sleep(ctx, w.dice.opts.Pause)
+			_ = sleep.For(ctx, w.dice.opts.Pause)
 		}
 	}
 }
@@ -97,7 +98,7 @@ func (w *watcher) stream(ctx context.Context, f *folder) {
 		}
 		w.history.record(f, linear.Op{Client: w.dice.id, Kind: linear.List, Key: f.prefix, Call: since, Outcome: linear.Done, Seen: view})
 		w.see(view)
-		sleep(ctx, w.dice.rest())
+		_ = sleep.For(ctx, w.dice.rest())
 		since = w.history.now()
 	}
 }

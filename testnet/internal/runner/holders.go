@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/lockclient"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/check"
 	"github.com/muster/muster/testnet/internal/scenario"
 )
@@ -38,7 +39,7 @@ func (c *Cluster) startHolders() (stop func()) {
 			req := lockclient.Request{Agent: c.members[name].client(), Name: fmt.Sprint("lock", n+1), TTL: c.holderTTL()}
 			random := rand.New(rand.NewPCG(c.opts.Seed, uint64(i<<16+n)))
 			c.observers.Go(func() {
-				for sleep(ctx, 10*time.Millisecond) == nil {
+				for sleep.For(ctx, 10*time.Millisecond) == nil {
 					c.holdOnce(ctx, name, req, random)
 				}
 			})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/agent"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/check"
 	"github.com/muster/muster/testnet/internal/link"
 	"github.com/muster/muster/testnet/internal/memnet"
@@ -194,7 +195,7 @@ func (c *Cluster) poll(alive context.Context, name string, h host) {
 		every = pollMemory
 	}
 	var pending *check.Append
-	for sleep(alive, every) == nil {
+	for sleep.For(alive, every) == nil {
 		if inMemory && pending == nil && !c.recorder.Leads(name) {
 			continue
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/agent"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/check"
 	"github.com/muster/muster/testnet/internal/kvload"
 	"github.com/muster/muster/testnet/internal/link"
@@ -207,7 +208,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 // Step plays one step.
 func (c *Cluster) Step(ctx context.Context, s scenario.Step) error {
 	for range s.Repeat {
-		if err := sleep(ctx, s.After); err != nil {
+		if err := sleep.For(ctx, s.After); err != nil {
 			return err
 		}
 		if s.Fault != nil || s.Request != nil {
@@ -239,7 +240,7 @@ func (c *Cluster) Step(ctx context.Context, s scenario.Step) error {
 			}
 		}
 		if s.For > 0 {
-			if err := errors.Join(sleep(ctx, time.Until(ends)), undo()); err != nil {
+			if err := errors.Join(sleep.For(ctx, time.Until(ends)), undo()); err != nil {
 				return err
 			}
 		}
@@ -317,16 +318,6 @@ func (c *Cluster) unmet(ctx context.Context, checker, format string, args ...any
 	v := check.Violation{At: time.Now(), Checker: checker, Message: plain(fmt.Sprintf(format, args...))}
 	c.violations = append(c.violations, v)
 	return fmt.Errorf("%w: %s", ErrUnmet, v.Message)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(d):
-		}
-	}
-	return ctx.Err()
 }
 
 func round(d time.Duration) time.Duration { return d.Round(time.Millisecond) }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/lockclient"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/check"
 	"github.com/muster/muster/testnet/internal/kvload"
 	"github.com/muster/muster/testnet/internal/report"
@@ -103,7 +104,7 @@ func (c *Cluster) writeFenced(ctx context.Context, member string, req lockclient
 	for i, through := range []string{member, member, c.names[random.IntN(len(c.names))]} {
 		pause := time.Duration(int64(i) * random.Int64N(int64(3*req.TTL/2)))
 		c.observers.Go(func() {
-			if sleep(ctx, pause) == nil {
+			if sleep.For(ctx, pause) == nil {
 				c.load.WriteFenced(c.members[through].client(), req.Name, token)
 			}
 		})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/lockclient"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/check"
 	"github.com/muster/muster/testnet/internal/procnet"
 	"github.com/muster/muster/testnet/internal/report"
@@ -46,7 +47,7 @@ func (c *Cluster) startVIP() (stop func() error, err error) {
 		c.observers.Go(func() {
 			for ctx.Err() == nil {
 				standIn(ctx, name, m.leaseClock(), req, &c.addresses)
-				_ = sleep(ctx, vipRetry)
+				_ = sleep.For(ctx, vipRetry)
 			}
 		})
 	}
@@ -84,7 +85,7 @@ func standIn(ctx context.Context, member string, clock leaseClock, req lockclien
 		return
 	}
 	if lost { // The news might have been slower, so the claim stands to its deadline.
-		_ = sleep(ctx, time.Until(deadline))
+		_ = sleep.For(ctx, time.Until(deadline))
 	} else if now := time.Now(); now.Before(deadline) {
 		setUntil(now)
 	}
@@ -131,7 +132,7 @@ func (n *realNetwork) followAddress(ctx context.Context, addresses *check.Addres
 	hosts, has := n.net.Hosts(), map[int]func(time.Time){}
 	var at time.Time
 	for last := false; !last; {
-		last = sleep(ctx, pollAddresses) != nil
+		last = sleep.For(ctx, pollAddresses) != nil
 		changes, err := n.net.AddressChanges()
 		if err != nil {
 			return fmt.Errorf("follow the floating address: %w", err)

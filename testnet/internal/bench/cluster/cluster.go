@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/procnet"
 )
 
@@ -139,7 +140,7 @@ func (c *Cluster) Start(members ...int) error {
 // pace also spares the clusters that are being measured meanwhile.
 func (c *Cluster) StartInTurn(ctx context.Context) error {
 	for _, i := range c.All() {
-		if err := errors.Join(c.Start(i), Sleep(ctx, 30*time.Millisecond)); err != nil {
+		if err := errors.Join(c.Start(i), sleep.For(ctx, 30*time.Millisecond)); err != nil {
 			return err
 		}
 		listsItself := Believe([]int{i}, []int{i}, api.Alive)
@@ -287,7 +288,7 @@ func (c *Cluster) Poll(ctx context.Context, done func() bool) error {
 		if time.Since(start) > Timeout {
 			return ErrTimeout
 		}
-		if err := Sleep(ctx, 20*time.Millisecond); err != nil {
+		if err := sleep.For(ctx, 20*time.Millisecond); err != nil {
 			return err
 		}
 	}
@@ -338,18 +339,8 @@ func (c *Cluster) Rest(ctx context.Context, least time.Duration) error {
 	if err := c.Settle(ctx); err != nil {
 		return err
 	}
-	if err := Sleep(ctx, least+rand.N(c.System.Period)); err != nil {
+	if err := sleep.For(ctx, least+rand.N(c.System.Period)); err != nil {
 		return err
 	}
 	return c.Settle(ctx)
-}
-
-// Sleep waits, unless ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

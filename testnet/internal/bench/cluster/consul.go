@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/procnet"
 )
 
@@ -113,7 +114,7 @@ func watchConsulWeb(ctx context.Context, h *procnet.Host, f *feed) {
 		var checks []struct{ Node, Status string }
 		var err error
 		if index, err = askConsul(ctx, agent, "health/checks/"+Web.Name+"?index="+index, &checks); err != nil {
-			_ = Sleep(ctx, 250*time.Millisecond) // The agent, or its cluster, is still starting.
+			_ = sleep.For(ctx, 250*time.Millisecond) // The agent, or its cluster, is still starting.
 		}
 		for _, check := range checks {
 			f.web(check.Node, check.Status == "passing")

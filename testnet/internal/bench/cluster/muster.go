@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/procnet"
 )
 
@@ -60,7 +61,7 @@ func watchMuster(ctx context.Context, h *procnet.Host, f *feed) {
 		types = append(types, api.EventService)
 	}
 	// A crowd takes seconds to start, and must not lose the processors to these retries.
-	for start := time.Now(); Sleep(ctx, min(5*time.Millisecond+time.Since(start)/20, 200*time.Millisecond)) == nil; {
+	for start := time.Now(); sleep.For(ctx, min(5*time.Millisecond+time.Since(start)/20, 200*time.Millisecond)) == nil; {
 		for e, err := range agent.Watch(ctx, types...) {
 			if err != nil {
 				break

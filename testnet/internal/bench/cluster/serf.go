@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/serf/serf"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/procnet"
 )
 
@@ -108,7 +109,7 @@ func RunTunedSerf(ctx context.Context, args []string, log io.Writer) error {
 		if joined, _ := agent.Join(strings.Split(args[2], ","), true); joined > 0 {
 			break
 		}
-		_ = Sleep(ctx, joinRetry)
+		_ = sleep.For(ctx, joinRetry)
 	}
 	<-ctx.Done()
 	return agent.Shutdown()

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 	"github.com/muster/muster/testnet/internal/bench/mix"
 	"github.com/muster/muster/testnet/internal/procnet"
@@ -92,7 +93,7 @@ func underLoad(ctx context.Context, f func()) error {
 
 func occupy(ctx context.Context, h *procnet.Host, d time.Duration) error {
 	loops, err := cluster.Spin(h)
-	_ = cluster.Sleep(ctx, d) // The load ends early with the step.
+	_ = sleep.For(ctx, d) // The load ends early with the step.
 	for _, loop := range loops {
 		err = errors.Join(err, loop.Kill())
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 	"github.com/muster/muster/testnet/internal/procnet"
 )
@@ -89,7 +90,7 @@ func (p *point) countFalseAlarms(ctx context.Context, d time.Duration) error {
 	c.TakeVerdicts()
 	c.TakeElections()
 	start := time.Now()
-	if p.longestOutage, err = underMix(ctx, c, func() error { return cluster.Sleep(ctx, d) }); err != nil {
+	if p.longestOutage, err = underMix(ctx, c, func() error { return sleep.For(ctx, d) }); err != nil {
 		return err
 	}
 	after, err := cpuTime(c)
@@ -99,7 +100,7 @@ func (p *point) countFalseAlarms(ctx context.Context, d time.Duration) error {
 	}
 	p.cpu = (after - before).Seconds() / time.Since(start).Seconds()
 	// The last events may still have their effect.
-	if err := cluster.Sleep(ctx, time.Second); err != nil {
+	if err := sleep.For(ctx, time.Second); err != nil {
 		return err
 	}
 	p.counted, p.detections.falseAlarms, p.failovers.falseAlarms = true, falseFailures(c.TakeVerdicts()), c.TakeElections()
