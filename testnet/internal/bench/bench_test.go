@@ -3,6 +3,7 @@ package bench
 import (
 	"io"
 	"log"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -51,11 +52,16 @@ func TestLoopbackSaysWhatItLeavesOut(t *testing.T) {
 	wantLines(t, b.tables(), "namespaces: failover-cut.", "Left out etcd", "Left out Consul", "Left out tuned Serf")
 }
 
-func TestTrialsOfServicesRunOnRequestAndNeedNginx(t *testing.T) {
-	all := cluster.Programs{Nginx: "nginx", Keepalived: "keepalived", Curl: "curl"}
-	if got := jobNames(planned(procnet.Namespaces, Options{Programs: all})); strings.Contains(got, "vip") {
-		t.Errorf("planned %q unasked", got)
+func TestOnlyTheLongTrialsWaitToBeNamed(t *testing.T) {
+	b := planned(procnet.Namespaces, Options{Programs: cluster.Programs{Nginx: "nginx", StoreLoad: "storeload"}})
+	left := slices.DeleteFunc(Trials(), func(name string) bool { return b.find(name, muster) != nil })
+	if got, want := strings.Join(left, " "), "crowd-100 crowd-150 fast-locks fast-idle fast-busy churn"; got != want {
+		t.Errorf("left out %q, want %q", got, want)
 	}
+}
+
+func TestTrialsOfServicesNeedNginx(t *testing.T) {
+	all := cluster.Programs{Nginx: "nginx", Keepalived: "keepalived", Curl: "curl"}
 	if got, want := jobNames(planned(procnet.Namespaces, Options{Programs: all, Only: []string{"vip-kill"}})),
 		"vip-kill/muster vip-kill/keepalived vip-kill/keepalived-tuned"; got != want {
 		t.Errorf("planned %q, want %q", got, want)

@@ -118,14 +118,14 @@ var trials = []trial{
 	{name: "fast-locks", size: 5, systems: []string{muster}, run: killLeadersUnderLocks, runs: 100, profile: "fast", stage: quietAndLong, onRequest: true},
 	{name: "fast-idle", size: 5, systems: []string{muster}, run: stayCalm("idle", noLoad), profile: "fast", stage: quietAndLong, resizable: true, onRequest: true},
 	{name: "fast-busy", size: 5, systems: []string{muster}, run: stayCalm("all cores busy", occupyCores), profile: "fast", stage: last, resizable: true, onRequest: true},
-	{name: "service-kill", size: 32, systems: []string{muster, consul}, run: detectDeadService, runs: 15, services: offerWeb, namespaces: true, stage: alone, cold: true, onRequest: true},
+	{name: "service-kill", size: 32, systems: []string{muster, consul}, run: detectDeadService, runs: 15, services: offerWeb, namespaces: true, stage: alone, cold: true},
 	vipTrial("vip-kill", "", quiet, (*floating).killService),
 	vipTrial("vip-cut", "", quietAndLong, (*floating).cutHolder, (*floating).cutLeadingHolder),
 	vipTrial("vip-cut-fast", "fast", quiet, (*floating).cutHolder, (*floating).cutLeadingHolder),
 	vipTrial("vip-stop", "", quietAndLong, (*floating).drainHolder, (*floating).stopHolder),
-	{name: "dns", size: catalogueMembers, systems: resolvers, run: serveDNS, runs: 10, services: offerCatalogue, dns: true, namespaces: true, stage: alone, cold: true, onRequest: true},
-	{name: "store", size: storeVoters, systems: successors, run: raceStores, runs: 3, store: true, namespaces: true, stage: rounds, onRequest: true},
-	{name: "store-full", size: 5, systems: []string{muster}, run: strainStore, runs: 5, store: true, namespaces: true, stage: alone, onRequest: true, fullName: true},
+	{name: "dns", size: catalogueMembers, systems: resolvers, run: serveDNS, runs: 10, services: offerCatalogue, dns: true, namespaces: true, stage: alone, cold: true},
+	{name: "store", size: storeVoters, systems: successors, run: raceStores, runs: 3, store: true, namespaces: true, stage: rounds},
+	{name: "store-full", size: 5, systems: []string{muster}, run: strainStore, runs: 5, store: true, namespaces: true, stage: alone, fullName: true},
 	{name: "flood", size: 5, systems: []string{muster}, run: flood, loopback: true, stage: alone},
 	{name: "churn", size: 6, systems: []string{muster}, run: churn, loopback: true, onRequest: true},
 	{name: "idle-5", size: 5, systems: idlers, run: idle, namespaces: true, stage: calibrating},
@@ -135,7 +135,7 @@ var trials = []trial{
 func vipTrial(name, profile string, s stage, moves ...func(*floating, context.Context) error) trial {
 	return trial{
 		name: name, size: 3, systems: floaters, run: onFloatingAddr(moves...), runs: 10, profile: profile,
-		services: offerWeb, bridge: true, stage: s, cold: true, onRequest: true,
+		services: offerWeb, bridge: true, stage: s, cold: true,
 	}
 }
 
