@@ -116,16 +116,16 @@ type RenewRequest struct {
 	LockOptions
 }
 
-// NoticeRequest is the body of POST /v1/locks/{name}/notice, by which a holder
+// LockNoticeRequest is the body of POST /v1/locks/{name}/notice, by which a holder
 // hears at once that its service has failed.
-type NoticeRequest struct {
+type LockNoticeRequest struct {
 	Service string `json:"service"`
 	// WaitMS is how long the agent may wait for a failure before it answers.
 	WaitMS int64 `json:"wait_ms"`
 }
 
-// Notice answers a NoticeRequest.
-type Notice struct {
+// LockNotice answers a LockNoticeRequest.
+type LockNotice struct {
 	// LetGo is as in a Grant. It is empty if the wait ran out.
 	LetGo string `json:"let_go"`
 }

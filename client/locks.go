@@ -149,8 +149,8 @@ func (c *Client) RenewLock(ctx context.Context, name string, req api.RenewReques
 
 // AwaitLockNotice waits for a holder's service to fail. A renewal says so too,
 // but only when the next one is due.
-func (c *Client) AwaitLockNotice(ctx context.Context, name string, req api.NoticeRequest) (api.Notice, error) {
-	return sendLock[api.Notice](ctx, c, name, "notice", req)
+func (c *Client) AwaitLockNotice(ctx context.Context, name string, req api.LockNoticeRequest) (api.LockNotice, error) {
+	return sendLock[api.LockNotice](ctx, c, name, "notice", req)
 }
 
 // ReleaseLock gives up a lock, or a place in its queue.

@@ -88,7 +88,7 @@ func (l *Lock) renewEvery() time.Duration {
 // awaitNotice keeps a request open at the agent, which answers as soon as the
 // holder's service fails.
 func (l *Lock) awaitNotice(ctx context.Context) {
-	req := api.NoticeRequest{Service: l.req.Service, WaitMS: maxWait.Milliseconds()}
+	req := api.LockNoticeRequest{Service: l.req.Service, WaitMS: maxWait.Milliseconds()}
 	for req.Service != "" {
 		call, cancel := context.WithTimeout(ctx, maxWait+answerTimeout)
 		notice, _ := l.req.Agent.AwaitLockNotice(call, l.Name, req) // Renewals bring the same news, only later.

@@ -53,7 +53,7 @@ type Agent interface {
 	AcquireLock(ctx context.Context, name string, req api.AcquireRequest) (api.Grant, error)
 	RenewLock(ctx context.Context, name string, req api.RenewRequest) (api.Grant, error)
 	ReleaseLock(ctx context.Context, name string, req api.ReleaseRequest) (api.Done, error)
-	AwaitLockNotice(ctx context.Context, name string, req api.NoticeRequest) (api.Notice, error)
+	AwaitLockNotice(ctx context.Context, name string, req api.LockNoticeRequest) (api.LockNotice, error)
 }
 
 // Request says which lock to wait for.

@@ -31,8 +31,8 @@ func (*slowAgent) ReleaseLock(context.Context, string, api.ReleaseRequest) (api.
 	return api.Done{}, nil
 }
 
-func (*slowAgent) AwaitLockNotice(context.Context, string, api.NoticeRequest) (api.Notice, error) {
-	return api.Notice{}, ErrUnreachable
+func (*slowAgent) AwaitLockNotice(context.Context, string, api.LockNoticeRequest) (api.LockNotice, error) {
+	return api.LockNotice{}, ErrUnreachable
 }
 
 func holding(t *testing.T, now func() time.Time, work func(context.Context)) {

@@ -64,7 +64,7 @@ func awaitHealth(ctx context.Context, views *view.Publisher, passes func(*view.V
 	return true
 }
 
-func (b *locks) AwaitLockNotice(ctx context.Context, req api.NoticeRequest) (notice api.Notice) {
+func (b *locks) AwaitLockNotice(ctx context.Context, req api.LockNoticeRequest) (notice api.LockNotice) {
 	ctx, cancel := context.WithTimeout(ctx, *fromMS(&req.WaitMS))
 	defer cancel()
 	awaitHealth(ctx, b.view, func(v *view.View) bool {

@@ -34,7 +34,7 @@ type Locker interface {
 	RenewLock(ctx context.Context, name string, req api.RenewRequest) (api.Grant, error)
 	ReleaseLock(ctx context.Context, name string, req api.ReleaseRequest) (api.Done, error)
 	// AwaitLockNotice returns when the service has failed, or the wait is over.
-	AwaitLockNotice(ctx context.Context, req api.NoticeRequest) api.Notice
+	AwaitLockNotice(ctx context.Context, req api.LockNoticeRequest) api.LockNotice
 	LockSelf(name string) api.LockSelf
 	// FollowLocks makes Watch tell of locks too, until stop is called.
 	FollowLocks(ctx context.Context) (stop func())
@@ -86,9 +86,9 @@ func (h *handler) renewLock(ctx context.Context, name string, req api.RenewReque
 	return h.agent.RenewLock(ctx, name, req)
 }
 
-func (h *handler) lockNotice(ctx context.Context, _ string, req api.NoticeRequest) (api.Notice, error) {
+func (h *handler) lockNotice(ctx context.Context, _ string, req api.LockNoticeRequest) (api.LockNotice, error) {
 	if err := cmp.Or(waitRange.check(&req.WaitMS), checkLockService(&req.Service)); err != nil {
-		return api.Notice{}, err
+		return api.LockNotice{}, err
 	}
 	return h.agent.AwaitLockNotice(ctx, req), nil
 }
