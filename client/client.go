@@ -144,7 +144,7 @@ func (c *Client) open(ctx context.Context, method, path string, body []byte) (io
 	if c.closed.Err() != nil {
 		return nil, net.ErrClosed
 	}
-	req, err := http.NewRequestWithContext(ctx, method, "http://"+cmp.Or(c.remote.hostPort, "muster")+path, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(context.WithValue(ctx, callKey{}, ctx), method, "http://"+cmp.Or(c.remote.hostPort, "muster")+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -163,11 +163,14 @@ func (c *Client) open(ctx context.Context, method, path string, body []byte) (io
 	if err != nil {
 		return nil, err
 	}
-	if resp.StatusCode == http.StatusOK {
-		return resp.Body, nil
+	switch {
+	case resp.StatusCode != http.StatusOK:
+		defer resp.Body.Close()
+		return nil, c.refusal(ctx, method, path, resp)
+	case c.remote.hostPort != "":
+		return &bounded{ReadCloser: resp.Body}, nil
 	}
-	defer resp.Body.Close()
-	return nil, c.refusal(ctx, method, path, resp)
+	return resp.Body, nil
 }
 
 func call[Answer any](ctx context.Context, c *Client, method, path string, body []byte) (Answer, error) {

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 )
 
@@ -127,5 +128,18 @@ func TestLeadRefusesANamelessLockWithoutAnAgent(t *testing.T) {
 	err := connect(t).Lead(t.Context(), "", nil)
 	if refused, ok := errors.AsType[*client.RefusedError](err); !ok || refused.StatusCode != http.StatusBadRequest {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestANameThatNoPathCanCarryIsRefusedAndNotUnreachable(t *testing.T) {
+	c := connect(t)
+	for _, name := range []string{"", "/"} {
+		_, one := c.Lock(t.Context(), name)
+		_, self := c.LockSelf(t.Context(), name)
+		for _, err := range []error{one, self} {
+			if refused, ok := errors.AsType[*client.RefusedError](err); !ok || refused.Code != api.CodeInvalid {
+				t.Errorf("%q: got %v", name, err)
+			}
+		}
 	}
 }

@@ -123,13 +123,21 @@ func (c *Client) Locks(ctx context.Context) (api.Locks, error) {
 // Lock returns one lock with its last 20 runs. It asks the leader. A name that the
 // leader does not know is refused with status 404.
 func (c *Client) Lock(ctx context.Context, name string) (api.Lock, error) {
-	return call[api.Lock](ctx, c, http.MethodGet, "/v1/locks/"+segment(name), nil)
+	path, err := lockPath(name)
+	if err != nil {
+		return api.Lock{}, err
+	}
+	return call[api.Lock](ctx, c, http.MethodGet, path, nil)
 }
 
 // LockSelf says whether a program on this member holds a lock at this instant.
 // If none does, the error is a [RefusedError] with status 503.
 func (c *Client) LockSelf(ctx context.Context, name string) (api.LockSelf, error) {
-	return call[api.LockSelf](ctx, c, http.MethodGet, "/v1/locks/"+segment(name)+"/self", nil)
+	path, err := lockPath(name)
+	if err != nil {
+		return api.LockSelf{}, err
+	}
+	return call[api.LockSelf](ctx, c, http.MethodGet, path+"/self", nil)
 }
 
 // AcquireLock makes one request for a lock. Most programs want [Client.Lead].
@@ -158,9 +166,17 @@ func (c *Client) ReleaseLock(ctx context.Context, name string, req api.ReleaseRe
 	return sendLock[api.Done](ctx, c, name, "release", req)
 }
 
-func sendLock[Answer, Request any](ctx context.Context, c *Client, name, op string, req Request) (answer Answer, err error) {
-	if name == "" || name == "/" { // No path can carry these to the agent, which refuses the other bad names.
-		return answer, &RefusedError{StatusCode: http.StatusBadRequest, Code: api.CodeInvalid, Message: fmt.Sprintf("%q cannot name a lock; choose another name", name)}
+func sendLock[Answer, Request any](ctx context.Context, c *Client, name, op string, req Request) (none Answer, err error) {
+	path, err := lockPath(name)
+	if err != nil {
+		return none, err
 	}
-	return send[Answer](ctx, c, http.MethodPost, "/v1/locks/"+segment(name)+"/"+op, req)
+	return send[Answer](ctx, c, http.MethodPost, path+"/"+op, req)
+}
+
+func lockPath(name string) (string, error) {
+	if name == "" || name == "/" { // No path can carry these to the agent, which refuses the other bad names.
+		return "", &RefusedError{StatusCode: http.StatusBadRequest, Code: api.CodeInvalid, Message: fmt.Sprintf("%q cannot name a lock; choose another name", name)}
+	}
+	return "/v1/locks/" + segment(name), nil
 }

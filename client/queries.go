@@ -114,6 +114,9 @@ func (c *Client) Watch(ctx context.Context, types ...api.EventType) iter.Seq2[ap
 				yield(api.Event{}, c.noAnswer(ctx, err))
 				return
 			}
+			if b, ok := r.(*bounded); ok {
+				b.read = 0 // The limit is on a line, since a stream has no end.
+			}
 			if !yield(ev, nil) {
 				return
 			}

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/url"
 	"strconv"
@@ -13,7 +14,13 @@ import (
 	"syscall"
 )
 
-const defaultHTTPPort = "7947"
+const (
+	defaultHTTPPort = "7947"
+	// maxRemoteAnswer bounds one answer, or one line of a watch. Anything may listen at an address.
+	maxRemoteAnswer = 64 << 20
+)
+
+var errTooLarge = fmt.Errorf("its answer is over %d MiB", maxRemoteAnswer>>20)
 
 // Addr makes the client ask another host's agent, at its read-only listener. The
 // address is a host with an optional port, after an optional http:// or https://.
@@ -88,11 +95,34 @@ func (r *remote) settle() error {
 	return nil
 }
 
+// callKey keeps a call's context among the values that net/http passes to a dial.
+type callKey struct{}
+
+// dial ends with the call that asked for it. net/http would let it go on for a later
+// call, but a frozen agent never finishes a handshake, so each call that timed out
+// would leave a connection open.
 func (r *remote) dial(ctx context.Context) (net.Conn, error) {
+	if call, ok := ctx.Value(callKey{}).(context.Context); ok {
+		ctx = call
+	}
 	if r.tls != nil {
 		return (&tls.Dialer{Config: r.tls}).DialContext(ctx, "tcp", r.hostPort)
 	}
 	return new(net.Dialer).DialContext(ctx, "tcp", r.hostPort)
+}
+
+// bounded is the body of an answer from an address.
+type bounded struct {
+	io.ReadCloser
+	read int
+}
+
+func (b *bounded) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.read += n; b.read > maxRemoteAnswer {
+		return 0, errTooLarge
+	}
+	return n, err
 }
 
 // explain words the mistakes that are common at a first try. It returns "" for any other error.
