@@ -217,20 +217,27 @@ func (r *runner) repeat() error {
 			r.stderr.queue.Flush()
 			supervise.Interrupt()
 		}
-		switch {
-		case err != nil && result.Ended == nil:
-			return withCause(code, causeCommand, fmt.Errorf("cannot run the command: %w", err))
-		case result.Ended == nil:
-			return exitStatus{code: result.Status}
-		case err == nil:
+		if err == nil {
 			code = exitLost
 		}
-		if !c.Bool("restart") || result.Interrupted {
-			return exitStatus{code, r.loss(t, result.Ended)}
+		if result.Ended == nil || !c.Bool("restart") || result.Interrupted {
+			return r.exitAfter(t, result, err, code)
 		}
 		r.stderr.note("%v; waiting to run it again", r.loss(t, result.Ended))
 		r.agentTimeout, r.reason = 0, ""
 	}
+}
+
+// exitAfter returns the exit status after the last run. startErr is set if its command
+// never began. code is the status to use if the command did not end by itself.
+func (r *runner) exitAfter(t holding, result supervise.Result, startErr error, code int) error {
+	switch {
+	case startErr != nil:
+		return withCause(code, causeOfNoStart(result), fmt.Errorf("cannot run the command: %w", cmp.Or(result.Ended, startErr)))
+	case result.Ended == nil:
+		return exitStatus{code: result.Status}
+	}
+	return exitStatus{code, r.loss(t, result.Ended)}
 }
 
 func (r *runner) loss(t holding, cause error) error {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/cmd/muster/internal/supervise"
 	"github.com/muster/muster/internal/lockclient"
 )
 
@@ -38,6 +39,21 @@ func causeOf(err error) api.WaitCause {
 		return causeExpired
 	case errors.Is(err, lockclient.ErrLetGo):
 		return api.WaitNotReady
+	}
+	return causeOther
+}
+
+// causeOfNoStart is for a command that had the right to run, and still never began.
+func causeOfNoStart(result supervise.Result) api.WaitCause {
+	switch {
+	case result.Interrupted:
+		return causeSignal
+	case result.Ended == nil:
+		return causeCommand
+	case errors.Is(result.Ended, supervise.ErrLetGo):
+		return api.WaitNotReady
+	case errors.Is(result.Ended, supervise.ErrDeadline), errors.Is(result.Ended, supervise.ErrRevoked):
+		return causeExpired
 	}
 	return causeOther
 }

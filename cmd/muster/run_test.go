@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/muster/muster/cmd/muster/internal/supervise"
 	"github.com/muster/muster/internal/lockclient"
 )
 
@@ -28,4 +30,22 @@ func TestSignalThatComesWithTheLockEndsTheWait(t *testing.T) {
 			}
 		}
 	})
+}
+
+// Between the first renewal and the start of the command, the lock can still be lost.
+func TestACommandThatNeverBeganAlwaysHasACause(t *testing.T) {
+	r, held := &runner{name: "job"}, holding{whyLetGo: func() string { return "db is down" }}
+	for cause, result := range map[string]supervise.Result{
+		"[command]":   {},
+		"[signal]":    {Interrupted: true},
+		"[expired]":   {Ended: supervise.ErrDeadline},
+		" [expired]":  {Ended: supervise.ErrRevoked},
+		"[not-ready]": {Ended: supervise.ErrLetGo},
+		"[other]":     {Ended: supervise.ErrWatcherDied},
+	} {
+		err := r.exitAfter(held, result, errors.New("it was stopped before it began"), exitNeverStarted)
+		if status, _ := errors.AsType[exitStatus](err); status.code != exitNeverStarted || !strings.HasSuffix(err.Error(), cause) {
+			t.Errorf("%+v: exit %d with %q, want 125 and %s", result, status.code, err, cause)
+		}
+	}
 }
