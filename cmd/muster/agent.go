@@ -3,14 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"os/signal"
 	"regexp"
-	"strings"
 	"sync"
 	"syscall"
 
@@ -227,11 +225,7 @@ func agentConfig(c *cli.Context) (cfg agent.Config, err error) {
 }
 
 func readTokenFile(flag, path string) (string, error) {
-	text, err := readSmallFile(path)
-	token := strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
-	if err == nil && token == "" {
-		err = errors.New("it is empty")
-	}
+	token, err := readToken(path)
 	if err != nil {
 		return "", usagef(`%s: %w; make one with "muster keygen > %s"`, flag, err, path)
 	}

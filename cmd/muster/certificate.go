@@ -46,17 +46,12 @@ func (c *certificate) load() error {
 	return nil
 }
 
-// readPEM drops a byte order mark and indentation, either of which hides a block from the parser.
 func readPEM(flag, path string) ([]byte, error) {
 	text, err := readSmallFile(path)
 	if err != nil {
 		return nil, usagef("%s: %w; give a PEM file that this user may read", flag, err)
 	}
-	var clean []byte
-	for line := range strings.Lines(strings.ReplaceAll(text, "\ufeff", "")) {
-		clean = append(clean, strings.TrimSpace(line)+"\n"...)
-	}
-	return clean, nil
+	return tidyPEM(text), nil
 }
 
 func (c *certificate) config() *tls.Config {

@@ -6,17 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 )
 
-const (
-	newKeyBytes = 32
-	maxKeyFile  = 64 << 10
-)
+const newKeyBytes = 32
 
 func keygenCommand() *cli.Command {
 	return &cli.Command{
@@ -41,31 +36,10 @@ func readKeyFile(path string) ([][]byte, error) {
 	if err == nil {
 		keys, err = parseKeys(text)
 	}
-	var pathErr *os.PathError
-	if errors.As(err, &pathErr) {
-		err = pathErr.Err // The path is said below.
-	}
 	if err != nil {
-		return nil, usagef(`--key-file %s: %w; copy the cluster's key file there, or make a new cluster's with "muster keygen"`, path, err)
+		return nil, usagef(`--key-file %s: %w; copy the cluster's key file there, or make a new cluster's with "muster keygen"`, path, withoutPath(err))
 	}
 	return keys, nil
-}
-
-func readSmallFile(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	return readSmall(f)
-}
-
-func readSmall(r io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxKeyFile+1))
-	if len(data) > maxKeyFile {
-		return "", fmt.Errorf("it is larger than %d bytes", maxKeyFile)
-	}
-	return string(data), err
 }
 
 // parseKeys reads keys in base64, one to a line or as Serf's JSON keyring.

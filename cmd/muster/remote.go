@@ -5,10 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"os"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -39,9 +36,9 @@ func clientFor(c *cli.Context) (*client.Client, error) {
 	}
 	opts := []client.Option{client.Addr(c.String("addr"))}
 	if c.IsSet("token-file") {
-		token, err := readClientToken(c.String("token-file"))
+		token, err := readToken(c.String("token-file"))
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("--token-file: %w; name a copy of the agent's --http-token-file", withoutPath(err))
 		}
 		opts = append(opts, client.Token(token))
 	}
@@ -55,36 +52,13 @@ func clientFor(c *cli.Context) (*client.Client, error) {
 	return client.New(opts...)
 }
 
-// readClientToken never quotes the path, which may be the token itself.
-func readClientToken(path string) (string, error) {
-	text, err := readSmallFile(path)
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		err = pathErr.Err
-	}
-	token := strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
-	if err == nil && token == "" {
-		err = errors.New("it is empty")
-	}
-	if err != nil {
-		return "", fmt.Errorf("--token-file: %w; name a copy of the agent's --http-token-file", err)
-	}
-	return token, nil
-}
-
 func readCAFile(path string) (*x509.CertPool, error) {
-	f, err := os.Open(path)
+	text, err := readFile(path, maxCAFile)
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxCAFile+1))
 	roots := x509.NewCertPool()
-	switch {
-	case err != nil:
-		return nil, err
-	case len(data) > maxCAFile:
-		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxCAFile>>20)
-	case !roots.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(data), "\ufeff"))):
+	if !roots.AppendCertsFromPEM(tidyPEM(text)) {
 		return nil, fmt.Errorf("%s has no certificate; give a PEM file with a line -----BEGIN CERTIFICATE-----", path)
 	}
 	return roots, nil

@@ -25,7 +25,7 @@ func TestATokenGoesOnlyToAListenerThatIsTrusted(t *testing.T) {
 	srv.StartTLS()
 	defer srv.Close()
 	t.Chdir(t.TempDir())
-	ca := "\ufeff" + strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: srv.Certificate().Raw})), "\n", "\r\n")
+	ca := "\ufeff  " + strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: srv.Certificate().Raw})), "\n", "\r\n  ") // As pasted from YAML.
 	if err := errors.Join(os.WriteFile("ca", []byte(ca), 0o600), os.WriteFile("token", []byte("\ufeff word\r\n"), 0o600)); err != nil {
 		t.Fatal(err)
 	}

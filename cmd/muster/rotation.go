@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -68,12 +67,9 @@ func readOneKey(path string) ([]byte, error) {
 	var text string
 	var err error
 	if path == "" || path == "-" {
-		text, err = readSmall(os.Stdin)
+		text, err = readAtMost(os.Stdin, maxSmallFile)
 	} else {
 		text, err = readSmallFile(path)
-	}
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		err = pathErr.Err
 	}
 	var keys [][]byte
 	if err == nil {
@@ -83,7 +79,7 @@ func readOneKey(path string) ([]byte, error) {
 		err = fmt.Errorf("it holds %d keys", len(keys))
 	}
 	if err != nil {
-		return nil, usagef("cannot read the key file: %w; name a file with one key in it, or pipe the key in", err)
+		return nil, usagef("cannot read the key file: %w; name a file with one key in it, or pipe the key in", withoutPath(err))
 	}
 	return keys[0], nil
 }
