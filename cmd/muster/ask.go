@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"os/signal"
 	"syscall"
@@ -91,12 +92,6 @@ func askLeader[Answer any](ctx context.Context, agent *client.Client, call func(
 	return answer, err
 }
 
-// lacksRoute picks the 404 of an agent of the first release, whose refusals have no code.
-func lacksRoute(err error) bool {
-	refused, ok := errors.AsType[*client.RefusedError](err)
-	return ok && refused.StatusCode == http.StatusNotFound && refused.Code == ""
-}
-
 // await repeats a call until the answer is yes or --wait runs out, and returns
 // the last result. It polls, because it must also outlast the agent's restart.
 func await[Answer any](c *cli.Context, call func(context.Context) (Answer, error), yes func(Answer) bool) (Answer, error) {
@@ -138,4 +133,18 @@ func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
+}
+
+// lacksRoute picks the 404 of an agent of the first release, whose refusals have no code.
+func lacksRoute(err error) bool {
+	refused, ok := errors.AsType[*client.RefusedError](err)
+	return ok && refused.StatusCode == http.StatusNotFound && refused.Code == ""
+}
+
+// explainOldAgent rewords that 404, whose exit status of 1 a script would take for the answer.
+func explainOldAgent(err error, lacking string) error {
+	if lacksRoute(err) {
+		return exitStatus{code: exitUnreachable, err: fmt.Errorf("this agent is too old to %s; upgrade it", lacking)}
+	}
+	return err
 }

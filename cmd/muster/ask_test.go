@@ -58,3 +58,15 @@ func TestAnAgentThatIsTooOldIsNotTakenForAMissingLock(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAgentThatIsTooOldIsNotTakenForAnUnhealthyService(t *testing.T) {
+	fakeAgent(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusNotFound)
+		_, _ = io.WriteString(w, `{"error":"no route"}`)
+	})
+	for _, line := range []string{"services web", "service add web --port 80", "service remove web", "service pass web", "kv get a"} {
+		if code, _, stderr := muster(t, line); code != exitUnreachable || !strings.Contains(stderr, "too old") {
+			t.Errorf("%s: exit %d (%s), want %d", line, code, stderr, exitUnreachable)
+		}
+	}
+}

@@ -117,10 +117,8 @@ func storeExit(err error) error {
 		return exitStatus{code: exitUnknown, err: err}
 	case isRefusal && refused.StatusCode == http.StatusServiceUnavailable:
 		return exitStatus{code: exitUnreachable, err: err}
-	case lacksRoute(err):
-		return exitStatus{code: exitUnreachable, err: errors.New("this agent is too old to have a store; upgrade it")}
 	}
-	return err
+	return explainOldAgent(err, "have a store")
 }
 
 func getKey(c *cli.Context, agent *client.Client, key string) error {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -13,10 +12,8 @@ import (
 
 func showLock(c *cli.Context, agent *client.Client, name string) error {
 	lock, err := askLeader(c.Context, agent, func(ctx context.Context) (api.Lock, error) { return agent.Lock(ctx, name) })
-	if lacksRoute(err) {
-		return exitStatus{code: exitUnreachable, err: errors.New(`this agent is too old to show one lock; upgrade it, or list them all with "muster locks"`)}
-	} else if err != nil {
-		return err
+	if err != nil {
+		return explainOldAgent(err, `show one lock ("muster locks" lists them all)`)
 	}
 	return show(c, lock, describeLock)
 }

@@ -34,8 +34,10 @@ Examples:
   muster service pass backup
   muster service fail backup --message 'the disk is full'
   muster service remove web`,
-		Flags:  clientFlags(append(definitionFlags(), &cli.StringFlag{Name: "message", Usage: "with pass, warn or fail: `TEXT` for people"})...),
-		Action: withAgent(changeService),
+		Flags: clientFlags(append(definitionFlags(), &cli.StringFlag{Name: "message", Usage: "with pass, warn or fail: `TEXT` for people"})...),
+		Action: withAgent(func(c *cli.Context, agent *client.Client) error {
+			return explainOldAgent(changeService(c, agent), "have services")
+		}),
 	}
 }
 

@@ -40,7 +40,7 @@ func listServices(c *cli.Context, agent *client.Client) error {
 	}
 	list, err := await(c, func(ctx context.Context) (api.Services, error) { return agent.Services(ctx, filter) }, yes)
 	if err != nil {
-		return err
+		return explainOldAgent(err, "have services")
 	}
 	found := yes(list)
 	if c.IsSet("healthy") && !filter.Healthy {
