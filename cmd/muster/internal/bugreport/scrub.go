@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"regexp"
+	"strings"
 )
 
 const leftOut = "[left out]"
@@ -14,6 +15,18 @@ var quotation = regexp.MustCompile(`(?s)(not ready|not healthy|unhealthy|fails i
 
 func withoutQuotation(sentence string) string {
 	return quotation.ReplaceAllString(sentence, "$1 "+leftOut)
+}
+
+// ownOutcome matches the words with which muster itself releases a lock.
+var ownOutcome = regexp.MustCompile(`(?s)^(let go: .*|exit \d+(: crashed \([\w /-]+\))?|done|failed|lost|expired|killed|stopped|never started)`)
+
+// scrubOutcome keeps only those, since a program may release with any text, such as its last error.
+func scrubOutcome(outcome string) string {
+	own := ownOutcome.FindString(outcome)
+	if own == outcome {
+		return withoutQuotation(own)
+	}
+	return strings.TrimSpace(own + " " + leftOut)
 }
 
 // scrubbed returns an answer as JSON, without the text that programs supply. A
@@ -56,8 +69,11 @@ func scrubObject(object map[string]any) {
 	_, hasReason := object["reason"]
 	for name, value := range object {
 		pairs, isMap := value.(map[string]any)
+		text, _ := value.(string)
 		switch {
 		case value == "":
+		case name == "outcome":
+			object[name] = scrubOutcome(text)
 		case name == "output", name == "message" && hasReason:
 			object[name] = leftOut
 		case isMap && (name == "tags" || name == "meta" || name == "eligible"):
