@@ -36,7 +36,7 @@ const (
 	ReasonCheckFailed = "CheckFailed"
 	ReasonNotChecked  = "NotChecked" // A check has had no result since it, or the agent, started.
 	ReasonFlapping    = "Flapping"   // A check passes, but has failed too often to be trusted yet.
-	ReasonRemoved     = "Removed"    // Only in an Event: the instance is no longer listed.
+	ReasonRemoved     = "Removed"    // Only in an Event, with Service.Removed.
 )
 
 // CheckKind says how a check finds out whether a service works.

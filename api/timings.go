@@ -1,6 +1,6 @@
 package api
 
-// Timings is how patient the answering agent is.
+// Timings is the answering agent's profile, with the times that are in force.
 type Timings struct {
 	// Profile is "fast", "lan" or "wan". Flags may have changed some of its times.
 	Profile      string `json:"profile"`

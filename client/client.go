@@ -32,7 +32,7 @@ const (
 	maxErrorBody = 64 << 10
 	// maxIdleConns is for a program with many locks or writers, which would otherwise dial for most calls.
 	maxIdleConns = 256
-	// largeBody is what surely fits in a socket's buffer.
+	// largeBody is the size beyond which a body may not fit in a socket's buffer.
 	largeBody = 4 << 10
 )
 

@@ -66,7 +66,7 @@ func agentFlags() []cli.Flag {
 		&cli.DurationFlag{Name: "fail-after", Usage: "`TIME` until a silent host is failed (default: 1.5s at lan)"},
 		&cli.DurationFlag{Name: "stall-after", Usage: "`TIME` until a frozen agent is failed (default: 10s at lan)"},
 		&cli.DurationFlag{Name: "lease", Usage: "`TIME` that the leader's lease lasts (default: 800ms at lan)"},
-		&cli.StringSliceFlag{Name: "handler", KeepSpace: true, Usage: "`[TYPES=]COMMAND` to run on events; may be repeated.\nTYPES are Serf's (the default), leader-gained,\nleader-lost, leader-change, member-ready and\nmember-not-ready"},
+		&cli.StringSliceFlag{Name: "handler", KeepSpace: true, Usage: "`[TYPES=]COMMAND` to run on events; may be repeated.\nTYPES are Serf's (the default), leader-gained,\nleader-lost, leader-change, member-ready,\nmember-not-ready, service-up and service-down"},
 		&cli.DurationFlag{Name: "handler-timeout", Usage: "`TIME` until a handler is killed (default: 30s)"},
 		&cli.StringFlag{Name: "directory-file", Usage: "keep the leader, voters and members as JSON at `PATH`"},
 		&cli.StringFlag{Name: "http", Usage: "`ADDRESS` for the read-only API, such as 0.0.0.0:7947"},

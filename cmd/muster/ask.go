@@ -3,14 +3,14 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 )
 
@@ -71,9 +71,11 @@ func ask[Answer any](ctx context.Context, limit time.Duration, call func(context
 // election. A frozen agent would look the same. So meanwhile it puts a question that the
 // agent answers by itself, and gives up as soon as any other query would.
 func askLeader[Answer any](ctx context.Context, agent *client.Client, call func(context.Context) (Answer, error)) (Answer, error) {
+	var probing sync.WaitGroup
+	defer probing.Wait()
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	go func() {
+	probing.Go(func() {
 		for {
 			select {
 			case <-ctx.Done():
@@ -84,7 +86,7 @@ func askLeader[Answer any](ctx context.Context, agent *client.Client, call func(
 				giveUp(err)
 			}
 		}
-	}()
+	})
 	answer, err := ask(ctx, changeLimit, call)
 	if errors.Is(err, context.Canceled) {
 		err = context.Cause(ctx)
@@ -127,24 +129,19 @@ func showVerdict[Answer any](c *cli.Context, answer Answer, describe func(*page,
 	return errSaidNo
 }
 
+// change asks for a change, and prints what was done.
+func change(c *cli.Context, call func(context.Context) (api.Done, error)) error {
+	done, err := ask(c.Context, changeLimit, call)
+	if err != nil {
+		return err
+	}
+	return show(c, done, func(out *page, done api.Done, _ time.Time) { out.line(plain(done.Message)) })
+}
+
 // untilSignal ends the context at SIGTERM or SIGINT. After that the signals
 // have their default effect again, so a second one exits at once.
 func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
-}
-
-// lacksRoute picks the 404 of an agent of the first release, whose refusals have no code.
-func lacksRoute(err error) bool {
-	refused, ok := errors.AsType[*client.RefusedError](err)
-	return ok && refused.StatusCode == http.StatusNotFound && refused.Code == ""
-}
-
-// explainOldAgent rewords that 404, whose exit status of 1 a script would take for the answer.
-func explainOldAgent(err error, lacking string) error {
-	if lacksRoute(err) {
-		return exitStatus{code: exitUnreachable, err: fmt.Errorf("this agent is too old to %s; upgrade it", lacking)}
-	}
-	return err
 }

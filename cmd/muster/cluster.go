@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -40,12 +39,4 @@ Examples:
 			return change(c, func(ctx context.Context) (api.Done, error) { return agent.Join(ctx, c.Args().Slice()...) })
 		}),
 	}
-}
-
-func change(c *cli.Context, call func(context.Context) (api.Done, error)) error {
-	done, err := ask(c.Context, changeLimit, call)
-	if err != nil {
-		return err
-	}
-	return show(c, done, func(out *page, done api.Done, _ time.Time) { out.line(plain(done.Message)) })
 }

@@ -218,13 +218,6 @@ func deleteKey(c *cli.Context, agent *client.Client, key string) error {
 
 func countKeys(n int) string { return countOf(n, "key") }
 
-func countOf(n int, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", n, thing)
-}
-
 func conditions(c *cli.Context) (opts []client.WriteOption, err error) {
 	if c.IsSet("if-revision") {
 		revision, err := strconv.ParseUint(c.String("if-revision"), 10, 64)
@@ -245,11 +238,8 @@ func conditions(c *cli.Context) (opts []client.WriteOption, err error) {
 }
 
 func watchPrefix(c *cli.Context, agent *client.Client, prefix string) error {
-	ctx, stop := untilSignal(c.Context)
+	ctx, stop := whileRead(c)
 	defer stop()
-	if out, ok := c.App.Writer.(*os.File); ok {
-		go whenUnread(out, stop)
-	}
 	// An agent that goes later is waited for. One that is not there now is more likely a mistake.
 	if _, err := ask(ctx, queryLimit, agent.Leader); err != nil {
 		return unlessInterrupted(ctx, err)

@@ -41,13 +41,13 @@ Examples:
 
 func manageKeys(c *cli.Context, agent *client.Client) error {
 	action, req := cmp.Or(c.Args().First(), "list"), api.KeyRequest{Fingerprint: c.String("fingerprint")}
-	change := map[string]func(context.Context, api.KeyRequest) (api.Done, error){
+	call := map[string]func(context.Context, api.KeyRequest) (api.Done, error){
 		"install": agent.InstallKey, "use": agent.UseKey, "remove": agent.RemoveKey,
 	}[action]
 	switch {
 	case action == "list" && c.NArg() <= 1 && req.Fingerprint == "":
 		return listKeys(c, agent)
-	case change == nil || c.NArg() > 2 || c.NArg() == 2 && req.Fingerprint != "":
+	case call == nil || c.NArg() > 2 || c.NArg() == 2 && req.Fingerprint != "":
 		return usagef("usage: muster keys list, muster keys install|use|remove [FILE], or muster keys use|remove --fingerprint HEX")
 	case req.Fingerprint == "":
 		var err error
@@ -55,11 +55,7 @@ func manageKeys(c *cli.Context, agent *client.Client) error {
 			return err
 		}
 	}
-	done, err := ask(c.Context, changeLimit, func(ctx context.Context) (api.Done, error) { return change(ctx, req) })
-	if err != nil {
-		return err
-	}
-	return show(c, done, func(out *page, done api.Done, _ time.Time) { out.line(plain(done.Message)) })
+	return change(c, func(ctx context.Context) (api.Done, error) { return call(ctx, req) })
 }
 
 // readOneKey never quotes the path, which may be a key given by mistake.

@@ -2,43 +2,23 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
+	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/cmd/muster/internal/supervise"
 	"github.com/muster/muster/internal/lockclient"
-	"github.com/muster/muster/internal/logqueue"
 	"github.com/muster/muster/internal/timings"
 )
-
-const (
-	exitLost         = 124
-	exitNeverStarted = 125
-	// restartPause keeps a command that loses its lock at once from spinning.
-	restartPause = 100 * time.Millisecond
-)
-
-// exitStatus is an exit status of run's own, with a message if err is set.
-type exitStatus struct {
-	code int
-	err  error
-}
-
-func (e exitStatus) Error() string { return fmt.Sprint(e.err) }
 
 func runCommand() *cli.Command {
 	return &cli.Command{
@@ -94,19 +74,6 @@ func checkRunArguments(leader bool, names, command []string) error {
 		return usagef(`unexpected argument %.80q; put the command after "--"`, names[1])
 	}
 	return nil
-}
-
-// holding is the right to run for a while: a lock, or the leader's lease.
-type holding struct {
-	token    uint64
-	deadline time.Time
-	// keep is as lockclient.Lock.Keep.
-	keep    func(ctx context.Context, extend func(time.Time)) (lost bool)
-	release func(outcome string)
-	will    []byte
-	// letGo and whyLetGo are as a Lock's LetGo and LetGoReason. A lease has neither.
-	letGo    <-chan struct{}
-	whyLetGo func() string
 }
 
 // runner is one "muster run".
@@ -174,172 +141,25 @@ func runUnderLock(c *cli.Context, agent *client.Client) error {
 	if err != nil {
 		return err
 	}
-	// These are a few notes to a person, who needs no count of the lost ones.
-	r.stderr = newQueuedStderr(c.App.ErrWriter, logqueue.New(func(uint64) error { return nil }))
+	r.stderr = newQueuedStderr(c.App.ErrWriter, newNoteQueue())
 	return r.stderr.finish(r.repeat())
 }
 
-// repeat waits for its turn and runs the command, as often as the flags say.
-func (r *runner) repeat() error {
-	c := r.c
-	r.signals = make(chan os.Signal, 16)
-	// A signal that nohup or a shell has had ignored stays so for the command.
-	signal.Notify(r.signals, slices.DeleteFunc(slices.Clone(supervise.Forwarded), signal.Ignored)...)
-	defer signal.Stop(r.signals)
-	acquire := r.awaitLock
-	if r.name == "" {
-		acquire = r.awaitLease
+// stopSignal reads --stop-signal in any of the forms that kill(1) takes.
+func stopSignal(c *cli.Context) (syscall.Signal, error) {
+	if !c.IsSet("stop-signal") {
+		return syscall.SIGTERM, nil
 	}
-	for code := exitNeverStarted; ; time.Sleep(restartPause) {
-		t, err := r.await(acquire)
-		if errors.Is(err, signalled{syscall.SIGINT}) {
-			r.stderr.queue.Flush()
-			supervise.InterruptSelf()
-		}
-		switch {
-		case errors.Is(err, lockclient.ErrSkipped) && c.Bool("retry"):
-			r.tell(fmt.Sprintf("skipped: the last run of %s for %s did not fail", r.name, c.String("once")))
-			return nil
-		case errors.Is(err, lockclient.ErrSkipped):
-			r.tell(fmt.Sprintf("skipped: %s has already run for %s", r.name, c.String("once")))
-			return nil
-		case exitCode(err) == exitUsage:
-			// Only the agent knows the range. It words it for people, then for the API.
-			if words, _, ok := strings.Cut(err.Error(), "; ttl_ms "); ok {
-				return usagef("--ttl %v: %s", r.ttl, words)
-			}
-			return err
-		case err != nil:
-			return withCause(code, causeOf(err), fmt.Errorf("not running %s: %w", r.args[0], err))
-		}
-		result, err := r.run(t)
-		if result.Cancelled {
-			r.stderr.queue.Flush()
-			supervise.Interrupt()
-		}
-		if err == nil {
-			code = exitLost
-		}
-		if result.Ended == nil || !c.Bool("restart") || result.Interrupted {
-			return r.exitAfter(t, result, err, code)
-		}
-		r.stderr.note("%v; waiting to run it again", r.loss(t, result.Ended))
-		r.agentTimeout, r.reason = 0, ""
+	given := strings.TrimSpace(c.String("stop-signal"))
+	sig := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(given), "SIG"))
+	if n, err := strconv.ParseUint(given, 10, 8); err == nil && unix.SignalName(syscall.Signal(n)) != "" {
+		sig = syscall.Signal(n)
 	}
-}
-
-// exitAfter returns the exit status after the last run. startErr is set if its command
-// never began. code is the status to use if the command did not end by itself.
-func (r *runner) exitAfter(t holding, result supervise.Result, startErr error, code int) error {
-	switch {
-	case startErr != nil:
-		return withCause(code, causeOfNoStart(result), fmt.Errorf("cannot run the command: %w", cmp.Or(result.Ended, startErr)))
-	case result.Ended == nil:
-		return exitStatus{code: result.Status}
+	switch sig {
+	case 0:
+		return 0, usagef("--stop-signal %.80q is not a signal; give one such as TERM, INT or QUIT", given)
+	case syscall.SIGSTOP, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGCONT:
+		return 0, usagef("--stop-signal %s is for pausing a process, not for ending it; give one such as TERM, INT or QUIT", given)
 	}
-	return exitStatus{code, r.loss(t, result.Ended)}
-}
-
-func (r *runner) loss(t holding, cause error) error {
-	switch {
-	case errors.Is(cause, supervise.ErrLetGo):
-		return fmt.Errorf("ended the command to let go of the lock %s, because %s", r.name, t.whyLetGo())
-	case !errors.Is(cause, supervise.ErrDeadline) && !errors.Is(cause, supervise.ErrRevoked):
-		return fmt.Errorf("ended the command, because %w", cause)
-	case r.name == "":
-		return errors.New("ended the command, because this member's lease as leader was not renewed")
-	case errors.Is(cause, supervise.ErrRevoked):
-		return fmt.Errorf("ended the command, because the lock %s was lost", r.name)
-	}
-	return fmt.Errorf("ended the command, because the lock %s was not renewed in time", r.name)
-}
-
-// tell is for a person. Under cron any output would become mail.
-func (r *runner) tell(news string) {
-	if f, ok := r.c.App.ErrWriter.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-		r.stderr.note("%s", news)
-	}
-}
-
-func (r *runner) waiting(reason string) {
-	if reason != r.reason {
-		r.reason = reason
-		r.tell("waiting: " + reason)
-	}
-}
-
-// await waits for the right to run, or for a signal that asks for an exit.
-func (r *runner) await(acquire func(context.Context) (holding, error)) (holding, error) {
-	ctx, cancel := context.WithCancel(r.c.Context)
-	var listener sync.WaitGroup
-	// Not the context's cause, which a signal that comes with the lock is too late for.
-	var exit os.Signal
-	listener.Go(func() {
-		for ctx.Err() == nil {
-			select {
-			case sig := <-r.signals:
-				if slices.Contains([]os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}, sig) {
-					exit = sig
-					cancel()
-				}
-			case <-ctx.Done():
-			}
-		}
-	})
-	t, err := acquire(ctx)
-	cancel()
-	listener.Wait()
-	if exit != nil {
-		if err == nil {
-			t.release(lockclient.NeverStarted)
-		}
-		return holding{}, signalled{exit}
-	}
-	return t, err
-}
-
-type signalled struct{ by os.Signal }
-
-func (s signalled) Error() string { return fmt.Sprintf("a signal ended the wait (%v)", s.by) }
-
-// run runs the command once, and gives up t.
-func (r *runner) run(t holding) (supervise.Result, error) {
-	ctx, stop := context.WithCancel(r.c.Context)
-	extended, revoked := make(chan time.Time), make(chan struct{})
-	var keeper sync.WaitGroup
-	keeper.Go(func() {
-		if t.keep(ctx, func(deadline time.Time) {
-			select {
-			case extended <- deadline:
-			case <-ctx.Done():
-			}
-		}) {
-			close(revoked)
-		}
-	})
-	env := slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "MUSTER_LOCK=") || strings.HasPrefix(v, "MUSTER_TOKEN=")
-	})
-	result, err := supervise.Run(supervise.Job{
-		Path: r.path, Args: r.args, Env: append(env, "MUSTER_LOCK="+r.name, "MUSTER_TOKEN="+strconv.FormatUint(t.token, 10)),
-		Deadline: t.deadline, Extended: extended, Revoked: revoked, LetGo: t.letGo,
-		StopSignal: r.stopSignal, Grace: r.pace.Grace, Margin: r.pace.Margin, Signals: r.signals, Will: t.will,
-	})
-	stop()
-	keeper.Wait()
-	switch {
-	case result.Survivors:
-		r.stderr.note("a process of the command outlived SIGKILL, so it may run beside the next holder; it is another user's, or stuck in the kernel")
-	case err != nil:
-		t.release(lockclient.NeverStarted)
-	case errors.Is(result.Ended, supervise.ErrLetGo):
-		t.release(lockclient.LetGoOutcome(t.whyLetGo()))
-	case result.Ended != nil:
-		t.release("lost")
-	case result.Crashed != 0:
-		t.release(fmt.Sprintf("exit %d: crashed (%v)", result.Status, result.Crashed))
-	default:
-		t.release(fmt.Sprint("exit ", result.Status))
-	}
-	return result, err
+	return sig, nil
 }

@@ -14,21 +14,17 @@ import (
 	"github.com/muster/muster/internal/timings"
 )
 
-// will is what the watcher needs to release the lock of a run that was killed.
-type will struct {
-	Socket string
-	Claim  lockclient.Claim
-}
-
-func executeWill(text []byte) {
-	var w will
-	if json.Unmarshal(text, &w) != nil {
-		return // There is none with --leader.
-	}
-	if agent, err := newClient(w.Socket); err == nil {
-		defer agent.Close()
-		_ = w.Claim.Release(agent, "killed") // Failing that, it expires.
-	}
+// holding is the right to run for a while: a lock, or the leader's lease.
+type holding struct {
+	token    uint64
+	deadline time.Time
+	// keep is as lockclient.Lock.Keep.
+	keep    func(ctx context.Context, extend func(time.Time)) (lost bool)
+	release func(outcome string)
+	will    []byte
+	// letGo and whyLetGo are as a Lock's LetGo and LetGoReason. A lease has neither.
+	letGo    <-chan struct{}
+	whyLetGo func() string
 }
 
 func (r *runner) setPace(pace timings.Holder) {
@@ -81,16 +77,16 @@ func (r *runner) awaitLock(ctx context.Context) (holding, error) {
 	if err != nil {
 		return holding{}, err
 	}
-	t := holding{token: lock.Token, deadline: lock.Deadline, keep: lock.Keep, release: func(outcome string) {
+	held := holding{token: lock.Token, deadline: lock.Deadline, keep: lock.Keep, release: func(outcome string) {
 		if err := lock.Release(r.agent, outcome); err != nil && outcome != "lost" {
 			r.stderr.note("cannot release the lock, so it will expire: %v", err)
 		}
 	}}
-	t.letGo, t.whyLetGo = lock.LetGo(), lock.LetGoReason
+	held.letGo, held.whyLetGo = lock.LetGo(), lock.LetGoReason
 	// Under --restart the next wait is no new request, and must outlast an older leader.
 	r.options.BestEffort = true
-	t.will, err = json.Marshal(will{r.c.String("socket"), lock.Claim})
-	return t, err
+	held.will, err = json.Marshal(will{r.c.String("socket"), lock.Claim})
+	return held, err
 }
 
 // lease asks whether this member leads, and until when.

@@ -82,11 +82,7 @@ func sendEvent(c *cli.Context, agent *client.Client) error {
 		return err
 	}
 	req := api.EventRequest{Name: c.Args().First(), Payload: payload, Coalesce: c.Bool("coalesce")}
-	done, err := ask(c.Context, changeLimit, func(ctx context.Context) (api.Done, error) { return agent.SendEvent(ctx, req) })
-	if err != nil {
-		return err
-	}
-	return show(c, done, func(out *page, done api.Done, _ time.Time) { out.line(plain(done.Message)) })
+	return change(c, func(ctx context.Context) (api.Done, error) { return agent.SendEvent(ctx, req) })
 }
 
 func readPayload(c *cli.Context) ([]byte, error) {

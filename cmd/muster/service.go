@@ -75,11 +75,7 @@ func changeService(c *cli.Context, agent *client.Client) error {
 	case stray >= 0:
 		return usagef("--%s goes with add; leave it out", definitionFlags()[stray].Names()[0])
 	case action == "remove":
-		done, err := ask(c.Context, changeLimit, func(ctx context.Context) (api.Done, error) { return agent.RemoveService(ctx, id) })
-		if err != nil {
-			return err
-		}
-		return show(c, done, func(out *page, done api.Done, _ time.Time) { out.line(plain(done.Message)) })
+		return change(c, func(ctx context.Context) (api.Done, error) { return agent.RemoveService(ctx, id) })
 	}
 	s, err := ask(c.Context, queryLimit, func(ctx context.Context) (api.Service, error) { return report(ctx, id, c.String("message")) })
 	if err != nil {

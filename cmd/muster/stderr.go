@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"io"
 	"os"
 	"os/signal"
@@ -24,6 +23,9 @@ func newQueuedStderr(to io.Writer, queue *logqueue.Queue) queuedStderr {
 	return queuedStderr{to, queue}
 }
 
+// newNoteQueue is for a few notes to a person, who needs no count of the lost ones.
+func newNoteQueue() *logqueue.Queue { return logqueue.New(func(uint64) error { return nil }) }
+
 // note writes a line as the function note does, but never waits.
 func (s queuedStderr) note(format string, args ...any) {
 	s.queue.Add(func() error {
@@ -36,10 +38,7 @@ func (s queuedStderr) note(format string, args ...any) {
 // allows. It returns only the exit status, because main would wait for ever to
 // write the error to a full pipe.
 func (s queuedStderr) finish(err error) error {
-	status, ok := errors.AsType[exitStatus](err)
-	if !ok {
-		status = exitStatus{exitCode(err), err}
-	}
+	status := statusOf(err)
 	if status.err != nil {
 		s.note("%v", status.err)
 	}

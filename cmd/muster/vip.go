@@ -13,7 +13,6 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/cmd/muster/internal/vip"
-	"github.com/muster/muster/internal/logqueue"
 )
 
 func vipCommand() *cli.Command {
@@ -43,7 +42,7 @@ Examples:
 			socketFlag(),
 		}),
 		Action: withAgent(func(c *cli.Context, agent *client.Client) error {
-			stderr := newQueuedStderr(c.App.ErrWriter, logqueue.New(func(uint64) error { return nil }))
+			stderr := newQueuedStderr(c.App.ErrWriter, newNoteQueue())
 			err := keepAddresses(c, agent, stderr.note)
 			if errors.Is(err, vip.ErrUnable) {
 				err = usageError{err} // It would be no different after a restart.

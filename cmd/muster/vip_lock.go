@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/netip"
-	"strings"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -84,11 +83,7 @@ func (l *vipLock) try(ctx context.Context) (vip.Grant, error) {
 		},
 	})
 	if err != nil {
-		// Only the agent knows the range. It words it for people, then for the API.
-		if words, _, ok := strings.Cut(err.Error(), "; ttl_ms "); ok {
-			err = usagef("--ttl %v: %s", ttl, words)
-		}
-		return vip.Grant{}, err
+		return vip.Grant{}, nameTheTTL(err, ttl)
 	}
 	l.accepted, l.reason, l.options.BestEffort = true, "", true
 	grant := vip.Grant{

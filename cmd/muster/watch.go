@@ -34,11 +34,8 @@ func watch(c *cli.Context, agent *client.Client) error {
 	for _, t := range c.StringSlice("type") {
 		types = append(types, api.EventType(t))
 	}
-	ctx, stop := untilSignal(c.Context)
+	ctx, stop := whileRead(c)
 	defer stop()
-	if out, ok := c.App.Writer.(*os.File); ok {
-		go whenUnread(out, stop)
-	}
 	// The stream has no deadline, and a frozen agent would accept it in silence.
 	if _, err := ask(ctx, queryLimit, agent.Leader); err != nil {
 		return unlessInterrupted(ctx, err)
@@ -52,6 +49,15 @@ func watch(c *cli.Context, agent *client.Client) error {
 		}
 	}
 	return nil
+}
+
+// whileRead returns a context that ends at a signal, or when standard output loses its reader.
+func whileRead(c *cli.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := untilSignal(c.Context)
+	if out, ok := c.App.Writer.(*os.File); ok {
+		go whenUnread(out, stop) // Nothing can interrupt its poll, so it ends with the process.
+	}
+	return ctx, stop
 }
 
 // whenUnread calls stop once a pipe has lost its reader. Otherwise

@@ -70,3 +70,10 @@ func withDetail(word, detail string) string {
 	}
 	return word + ": " + detail
 }
+
+func countOf(n int, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", n, thing)
+}

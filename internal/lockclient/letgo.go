@@ -11,9 +11,10 @@ import (
 	"github.com/muster/muster/internal/sleep"
 )
 
-// askableEvery is the longest gap between the renewals of a holder that the leader
-// may ask to let go. It asks in its answer, and a drain must not wait for a long TTL.
-const askableEvery = 250 * time.Millisecond
+// The leader asks a holder to let go in its answer to a renewal. With a long TTL those
+// are rare, and a drain would wait for the next. So a holder that may be asked renews
+// at least this often.
+const letGoRenewEvery = 250 * time.Millisecond
 
 // ErrLetGo is client.ErrLetGo.
 var ErrLetGo = errors.New("asked to let go")
@@ -80,7 +81,7 @@ func LetGoOutcome(reason string) string { return "let go: " + reason }
 
 func (l *Lock) renewEvery() time.Duration {
 	if l.req.Yield || l.req.Preempt != nil {
-		return min(l.pace().RenewEvery, askableEvery)
+		return min(l.pace().RenewEvery, letGoRenewEvery)
 	}
 	return l.pace().RenewEvery
 }

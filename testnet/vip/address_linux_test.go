@@ -153,7 +153,7 @@ func TestAHostWithoutACarrierStandsBack(t *testing.T) {
 	first := c.float(ip, "--ttl", "10m")
 	c.Switch.IP("link set dev " + first.Name + "-1 down")
 	second := c.awaitMove(ip, first)
-	c.awaitLog(c.vips[first], "standing back: eth1 has no carrier")
+	c.awaitLog(c.vips[first], "standing by: eth1 has no carrier")
 	c.awaitQueue(1)
 
 	second.IP("link set eth1 down")

@@ -1,7 +1,6 @@
 package supervise
 
 import (
-	"encoding/json"
 	"errors"
 	"os"
 	"syscall"
@@ -53,20 +52,4 @@ func wait(pid, options int) (child int, status syscall.WaitStatus, err error) {
 			return child, status, err
 		}
 	}
-}
-
-// readLines closes its channel when the other process dies.
-func readLines[Line any](from *json.Decoder) <-chan Line {
-	lines := make(chan Line)
-	go func() {
-		defer close(lines)
-		for {
-			var line Line
-			if from.Decode(&line) != nil {
-				return
-			}
-			lines <- line
-		}
-	}()
-	return lines
 }

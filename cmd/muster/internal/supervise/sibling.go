@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/muster/muster/cmd/muster/internal/jsonlines"
 	"github.com/muster/muster/internal/timings"
 )
 
@@ -32,7 +33,7 @@ func watchAsSibling(heir func(will []byte)) {
 		(&gateLink{socket: inherit(3)}).open()
 	}
 	gone := func() bool { return !o.Group.alive() }
-	g.serve(readLines[time.Time](input), gone, func(deadline time.Time) {
+	g.serve(jsonlines.Read[time.Time](input), gone, func(deadline time.Time) {
 		_ = output.Encode(deadline) // The input tells of the supervisor's death.
 	})
 	if g.killNow(gone) {

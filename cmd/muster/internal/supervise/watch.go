@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/muster/muster/cmd/muster/internal/jsonlines"
 )
 
 // maxReports is how many may wait for a frozen supervisor.
@@ -51,7 +53,7 @@ func watch(fd string, heir func(will []byte)) {
 			return false
 		}
 	}
-	g.serve(readLines[time.Time](input), gone, func(deadline time.Time) {
+	g.serve(jsonlines.Read[time.Time](input), gone, func(deadline time.Time) {
 		select {
 		case reports <- report{Deadline: deadline}:
 		default: // The supervisor then keeps an earlier deadline, which is safe.
@@ -129,7 +131,7 @@ func (g *guard) serve(deadlines <-chan time.Time, gone func() bool, acknowledge 
 // killNow has the command share the fate of a supervisor that was killed. It
 // reports whether that worked.
 func (g *guard) killNow(gone func() bool) bool {
-	// Most trees are gone within a millisecond, and the next holder waits for this.
+	// The next holder waits for this, so the first pauses are short.
 	for start, nap := Now(), killPoll/8; !gone(); nap = min(2*nap, killPoll) {
 		if g.tree.kill(); Now().Sub(start) > killTimeout {
 			return false

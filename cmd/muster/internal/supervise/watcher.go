@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/muster/muster/cmd/muster/internal/jsonlines"
 )
 
 // orders is the first line that the watcher reads. Each further line is a deadline.
@@ -80,7 +82,7 @@ func startWatcher(job Job, cgroup cgroup) (w *watcher, err error) {
 		pid: pid, control: inherit(control[0]), gate: gateLink{socket: inherit(gate[0])},
 		warning: inherit(warning[0]), tripwire: tripwire{inherit(wire[0]), inherit(wire[1])},
 	}
-	w.reports = readLines[report](json.NewDecoder(w.control))
+	w.reports = jsonlines.Read[report](json.NewDecoder(w.control))
 	o := orders{
 		StopSignal: job.StopSignal, Grace: job.Grace, Margin: job.Margin, Deadline: job.Deadline, Will: job.Will,
 		Cgroup: cgroup, Gate: gate[1], Warning: warning[0], Tripwire: wire,

@@ -125,7 +125,7 @@ func (k *Keeper) awaitLinks(ctx context.Context) error {
 		}
 		if err.Error() != told {
 			told = err.Error()
-			k.notify("standing back: %s", told)
+			k.notify("standing by: %s", told)
 		}
 		select {
 		case <-k.changes.c:

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/muster/muster/cmd/muster/internal/jsonlines"
 	"github.com/muster/muster/internal/clock"
 )
 
@@ -29,7 +30,7 @@ type watcher struct {
 	// The pipe never fills: without confirmations the grant is given up within a TTL.
 	input *json.Encoder
 	// confirmed is closed when the watcher dies.
-	confirmed chan time.Time
+	confirmed <-chan time.Time
 }
 
 func startWatcher() (*watcher, error) {
@@ -47,22 +48,7 @@ func startWatcher() (*watcher, error) {
 	if err := process.Start(); err != nil {
 		return nil, fmt.Errorf("start the watcher process: %w", err)
 	}
-	return &watcher{process: process, input: json.NewEncoder(in), confirmed: decodeAll[time.Time](json.NewDecoder(out))}, nil
-}
-
-func decodeAll[Line any](from *json.Decoder) chan Line {
-	lines := make(chan Line)
-	go func() {
-		defer close(lines)
-		for {
-			var line Line
-			if from.Decode(&line) != nil {
-				return
-			}
-			lines <- line
-		}
-	}()
-	return lines
+	return &watcher{process: process, input: json.NewEncoder(in), confirmed: jsonlines.Read[time.Time](json.NewDecoder(out))}, nil
 }
 
 func (w *watcher) send(o order) {
@@ -87,7 +73,7 @@ func Helper(args []string, heir func(will []byte)) bool {
 	// A service manager signals every process of a unit. SIGPIPE would come of
 	// answering a process that has died.
 	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE, syscall.SIGTSTP)
-	orders, output := decodeAll[order](json.NewDecoder(os.Stdin)), json.NewEncoder(os.Stdout)
+	orders, output := jsonlines.Read[order](json.NewDecoder(os.Stdin)), json.NewEncoder(os.Stdout)
 	current, alive := <-orders
 	if !alive {
 		return true

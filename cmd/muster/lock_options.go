@@ -1,12 +1,10 @@
 package main
 
 import (
-	"strconv"
 	"strings"
-	"syscall"
+	"time"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/internal/lockclient"
 )
@@ -32,21 +30,11 @@ func lockOptions(c *cli.Context) (lockclient.Options, error) {
 	return o, nil
 }
 
-// stopSignal reads --stop-signal in any of the forms that kill(1) takes.
-func stopSignal(c *cli.Context) (syscall.Signal, error) {
-	if !c.IsSet("stop-signal") {
-		return syscall.SIGTERM, nil
+// nameTheTTL rewords the refusal of a TTL. Only the agent knows the range, which
+// it gives first for people, and then in the API's milliseconds.
+func nameTheTTL(err error, ttl time.Duration) error {
+	if words, _, ok := strings.Cut(err.Error(), "; ttl_ms "); ok {
+		return usagef("--ttl %v: %s", ttl, words)
 	}
-	given := strings.TrimSpace(c.String("stop-signal"))
-	sig := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(given), "SIG"))
-	if n, err := strconv.ParseUint(given, 10, 8); err == nil && unix.SignalName(syscall.Signal(n)) != "" {
-		sig = syscall.Signal(n)
-	}
-	switch sig {
-	case 0:
-		return 0, usagef("--stop-signal %.80q is not a signal; give one such as TERM, INT or QUIT", given)
-	case syscall.SIGSTOP, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGCONT:
-		return 0, usagef("--stop-signal %s is for pausing a process, not for ending it; give one such as TERM, INT or QUIT", given)
-	}
-	return sig, nil
+	return err
 }
