@@ -71,18 +71,11 @@ func tryAddresses(ctx context.Context, s settings, h host.Host) error {
 		return err
 	}
 	port.Close()
-	public, err := listenPublic(s, h.Network)
+	opened, err := openListeners(s, h.Network)
 	if err != nil {
 		return err
 	}
-	if public != nil {
-		_ = public.Close()
-	}
-	dnsSockets, err := listenDNS(s)
-	if err != nil {
-		return err
-	}
-	dnsSockets.Close()
+	opened.close()
 	_, err = advertiser{settings: s, host: h}.choose(ctx)
 	return err
 }

@@ -95,7 +95,7 @@ func (w *addressWatch) check() {
 		}
 	case err == nil && w.lostAt.IsZero() && (w.had || w.current.home.Addr.IsValid()):
 		w.lostAt = time.Now()
-		advice := "restore it, or correct --bind, --advertise, --http or --dns and restart the agent"
+		advice := "restore it, or correct --bind, --advertise, --http, --dns or --consul and restart the agent"
 		if w.mayMove() {
 			advice = "the agent will move as soon as the host has another, provided that it can save"
 		}
@@ -107,8 +107,12 @@ func (w *addressWatch) check() {
 
 // mayMove reports whether the agent chose the address, and no flag ties it there.
 func (w *addressWatch) mayMove() bool {
-	s := w.settings
-	return w.current.home.Addr.IsValid() && s.bind.Addr().IsUnspecified() && s.http.Addr() != w.local() && s.dns.Addr() != w.local()
+	for addr := range w.settings.listenFlags() {
+		if addr.Addr() == w.local() {
+			return false
+		}
+	}
+	return w.current.home.Addr.IsValid()
 }
 
 // successor finds the address to move to, if the agent should move.

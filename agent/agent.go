@@ -6,13 +6,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/muster/muster/agent/internal/dns"
 	"github.com/muster/muster/agent/internal/handler"
 	"github.com/muster/muster/agent/internal/readiness"
 	"github.com/muster/muster/detector"
@@ -45,9 +43,7 @@ type resources struct {
 	host   host.Host
 	port   *gossip.Port
 	source *host.Source
-	public net.Listener // Nil without --http.
-	consul net.Listener // Nil without --consul.
-	dns    *dns.Sockets // Nil without --dns.
+	listeners
 }
 
 // move is what an agent passes on when it starts again at a new address. Peers
@@ -113,26 +109,12 @@ func runAtOneAddress(ctx context.Context, s settings, last *move) (next *move, e
 			err = errors.Join(err, closeHost())
 		}
 	}()
-	public, err := listenPublic(s, network)
+	opened, err := openListeners(s, network)
 	if err != nil {
 		return nil, err
 	}
-	if public != nil {
-		defer public.Close()
-	}
-	consul, err := listenConsul(s, network)
-	if err != nil {
-		return nil, err
-	}
-	if consul != nil {
-		defer consul.Close()
-	}
-	dnsSockets, err := listenDNS(s)
-	if err != nil {
-		return nil, err
-	}
-	defer dnsSockets.Close()
-	a, err := wire(ctx, s, resources{host: h, port: port, source: source, public: public, consul: consul, dns: dnsSockets}, last)
+	defer opened.close()
+	a, err := wire(ctx, s, resources{host: h, port: port, source: source, listeners: opened}, last)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 
 	"github.com/muster/muster/agent/internal/consul"
 	"github.com/muster/muster/agent/internal/httpapi"
@@ -29,11 +28,8 @@ func (s *settings) resolveConsul() (err error) {
 	if err := s.checkToken("--consul-token-file", s.ConsulToken); err != nil {
 		return err
 	}
-	if s.consul, err = parseListenFlag(s.Consul, defaultConsulPort); err != nil {
-		return badConfig("--consul %.100q: %w", s.Consul, err)
-	}
-	if other, taken := map[netip.AddrPort]string{s.bind: "--bind", s.http: "--http", s.dns: "--dns"}[s.consul]; taken {
-		return badConfig("--consul and %s are both %s; give --consul another port, such as %d", other, s.consul, defaultConsulPort)
+	if s.consul, err = s.parseListener("--consul", s.Consul, defaultConsulPort); err != nil {
+		return err
 	}
 	if s.consulInTheClear() && !s.Insecure {
 		return badConfig("--consul %s would send its token over the network in the clear; use 127.0.0.1, or give --tls-cert and --tls-key, or --insecure on a network that you trust", s.consul)

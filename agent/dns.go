@@ -23,16 +23,8 @@ func (s *settings) resolveDNS() (err error) {
 	if s.DNSDomain = domain; s.DNS == "" {
 		return nil
 	}
-	if s.dns, err = parseListenFlag(s.DNS, defaultDNSPort); err != nil {
-		return badConfig("--dns %.100q: %w", s.DNS, err)
-	}
-	switch s.dns {
-	case s.bind:
-		return badConfig("--dns and --bind are both %s; give --dns another port, such as %d", s.dns, defaultDNSPort)
-	case s.http:
-		return badConfig("--dns and --http are both %s; give --dns another port, such as %d", s.dns, defaultDNSPort)
-	}
-	return nil
+	s.dns, err = s.parseListener("--dns", s.DNS, defaultDNSPort)
+	return err
 }
 
 // listenDNS opens the port for DNS. It is nil without --dns.

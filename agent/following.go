@@ -1,11 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/muster/muster/agent/internal/directory"
 	"github.com/muster/muster/agent/internal/handler"
@@ -13,6 +15,16 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/host"
 )
+
+const defaultHandlerTimeout = 30 * time.Second
+
+func (s *settings) resolveHandlers() (err error) {
+	s.HandlerTimeout = cmp.Or(s.HandlerTimeout, defaultHandlerTimeout)
+	if s.handlers, err = handler.Parse(s.Handlers); err != nil {
+		return badConfig("--handler %w", err)
+	}
+	return nil
+}
 
 // newHandlers returns the part that runs the commands of --handler.
 func newHandlers(s settings, views *view.Publisher) (*handler.Runner, error) {

@@ -11,6 +11,23 @@ import (
 	"github.com/muster/muster/internal/host"
 )
 
+const defaultHTTPPort = 7947
+
+func (s *settings) resolveHTTP() (err error) {
+	switch {
+	case s.HTTP == "" && s.HTTPToken != "":
+		return badConfig("--http-token-file guards the listener of --http; give both or neither")
+	case s.HTTP == "":
+		return nil
+	case s.HTTPToken != "":
+		if err := s.checkToken("--http-token-file", s.HTTPToken); err != nil {
+			return err
+		}
+	}
+	s.http, err = s.parseListener("--http", s.HTTP, defaultHTTPPort)
+	return err
+}
+
 // listenPublic opens the read-only listener. It is nil without --http.
 func listenPublic(s settings, network host.Network) (net.Listener, error) {
 	if !s.http.IsValid() {
