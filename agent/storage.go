@@ -157,8 +157,8 @@ func (st *storage) saveServices(data []byte) error {
 	return st.saveApart(map[string][]byte{servicesKey: data})
 }
 
-// saveApart writes one of ownFiles, which need not wait behind the election's
-// writes, nor delay them.
+// saveApart writes one of ownFiles. The identity is saved first, and by itself, since
+// such a file cannot be written in one step with the state file.
 func (st *storage) saveApart(changes map[string][]byte) error {
 	if err := st.claim(); err != nil {
 		return err

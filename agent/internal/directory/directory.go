@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/muster/muster/agent/internal/draft"
 	"github.com/muster/muster/api"
 )
 
@@ -121,13 +122,4 @@ func (f *File) draft() string {
 	return filepath.Join(filepath.Dir(f.path), "."+filepath.Base(f.path)+".new")
 }
 
-func (f *File) writeDraft(data []byte) error {
-	_ = os.Remove(f.draft()) // If it stays, O_EXCL reports that, and follows no link.
-	draft, err := os.OpenFile(f.draft(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return err
-	}
-	_, err = draft.Write(data)
-	// Unsynced, a power cut could leave the name on an empty file.
-	return errors.Join(err, draft.Sync(), draft.Close())
-}
+func (f *File) writeDraft(data []byte) error { return draft.Write(f.draft(), data, 0o644) }

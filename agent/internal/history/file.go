@@ -76,7 +76,7 @@ func (f File) encode() []byte {
 
 // Run saves after each change. When ctx ends it calls last, which may add a final entry,
 // and saves once more. It does not wait long for that: a disk that hangs on a write of the
-// history must not turn a clean stop into an error.
+// history must not turn a clean stop into an error. So a call of Write may outlast Run.
 func (f File) Run(ctx context.Context, last func()) error {
 	done := make(chan struct{})
 	go func() {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/muster/muster/agent/internal/draft"
 	"github.com/muster/muster/api"
 )
 
@@ -84,15 +85,11 @@ func (k *keptHold) store(h api.Hold) error {
 
 // write goes through a draft, so that a crash leaves the old hold or the new one.
 func (k *keptHold) write(h api.Hold) error {
-	draft := k.path() + ".new"
-	f, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
+	data, _ := json.Marshal(h) // A hold is only text and a flag.
+	if err := draft.Write(k.path()+".new", append(data, '\n'), 0o600); err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(f).Encode(h), f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, k.path()); err != nil {
+	if err := os.Rename(k.path()+".new", k.path()); err != nil {
 		return err
 	}
 	k.mayExist = true

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/muster/muster/agent/internal/draft"
 )
 
 // Beside is a Store that keeps some keys in files of their own. It implements
@@ -78,19 +80,23 @@ func (b Beside) Save(changes map[string][]byte) error {
 }
 
 // replace leaves either the old file or the new one, whenever the power fails.
+//
+// Close does not wait for it, and the directory may then pass to another agent. So a write
+// that was slow must not go on to rename the draft, which could by now be half of that agent's.
 func (b Beside) replace(path string, value []byte) error {
+	if b.closed.Load() {
+		return os.ErrClosed
+	}
 	if value == nil {
 		return errors.Join(os.RemoveAll(path), b.dir.Sync())
 	}
-	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
+	if err := draft.Write(path+".new", value, 0o600); err != nil {
 		return err
 	}
-	_, err = f.Write(value)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
+	if b.closed.Load() {
+		return os.ErrClosed
 	}
-	if err := os.Rename(f.Name(), path); err != nil {
+	if err := os.Rename(path+".new", path); err != nil {
 		return err
 	}
 	return b.dir.Sync()

@@ -66,3 +66,44 @@ func TestAnExpendableFileThatCannotBeReadStopsNothing(t *testing.T) {
 		t.Errorf("loaded %q, %v", all, err)
 	}
 }
+
+// An agent stops without waiting for a slow write of its history. By the time
+// that the next write begins, the directory may be another agent's.
+func TestAClosedStoreWritesNoFile(t *testing.T) {
+	dir := t.TempDir()
+	s, err := Open(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := Beside{Store: s, Files: map[string]string{"apart": "apart.json"}}
+	b.Close()
+	err = b.Save(map[string][]byte{"apart": []byte("late")})
+	if files, _ := os.ReadDir(dir); err == nil || len(files) > 0 {
+		t.Errorf("it wrote %v, with %v", files, err)
+	}
+}
+
+func TestTheLateWriteOfAnEarlierAgentTearsNoFile(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "apart.json")
+	earlier, err := os.Create(path + ".new")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer earlier.Close()
+	s, err := Open(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	b := Beside{Store: s, Files: map[string]string{"apart": "apart.json"}}
+	if err := b.Save(map[string][]byte{"apart": []byte("the new one")}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := earlier.WriteString("old"); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := os.ReadFile(path); string(got) != "the new one" {
+		t.Errorf("the file holds %q, %v", got, err)
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -43,13 +44,14 @@ type Store struct {
 	path        string
 	dir         *os.File // Holds the lock.
 	journalSize int64
+	// closed is set with mu held. Beside reads it without, so as not to wait for a save.
+	closed atomic.Bool
 
 	mu      sync.Mutex
 	db      database // Nil until a new member's first Save.
 	journal *journal // Nil in format 1.
 	// offered is the journal of a change to format 2 that has failed.
 	offered *ring
-	closed  bool
 }
 
 // Open locks dir, which it makes if need be, and checks the state there. It
@@ -142,7 +144,7 @@ func (s *Store) explain(err error) error {
 func (s *Store) Load() (map[string][]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
+	if s.closed.Load() {
 		return nil, os.ErrClosed
 	}
 	all := map[string][]byte{}
@@ -168,7 +170,7 @@ func (s *Store) Save(changes map[string][]byte) error {
 	defer s.mu.Unlock()
 	var err error
 	switch {
-	case s.closed:
+	case s.closed.Load():
 		return os.ErrClosed
 	case len(changes) == 0:
 		return nil
@@ -250,10 +252,10 @@ func (s *Store) create() error {
 func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
+	if s.closed.Load() {
 		return nil
 	}
-	s.closed = true
+	s.closed.Store(true)
 	var err error
 	if s.journal != nil {
 		err = s.journal.close()
