@@ -71,7 +71,7 @@ func (u *Update) recall(prior, e *Entry) (news string, late bool) {
 		e.history = append(e.history, api.Change{Time: p.Time, OrEarlier: p.OrEarlier, Status: p.Status, Cause: p.Cause, Message: p.Message})
 	}
 	switch {
-	case e.ID == u.self && len(past) > 0 && past[len(past)-1].Status != api.Left:
+	case e.ID == u.self && len(past) > 0 && !stoppedCleanly(past[len(past)-1], e.Boot-1):
 		return started + ", with no record of a clean stop", false
 	case e.ID == u.self:
 		return started, false
@@ -86,6 +86,12 @@ func (u *Update) recall(prior, e *Entry) (news string, late bool) {
 		was.Status = detector.Failed
 	}
 	return u.news(&was, e), true
+}
+
+// stoppedCleanly reports whether an entry is the stop of that very boot. One that crashed
+// in its first seconds has saved nothing, and leaves the stop before it as the last entry.
+func stoppedCleanly(last history.Entry, boot uint64) bool {
+	return last.Status == api.Left && last.Boot == boot
 }
 
 // newsSince words what has changed since a member's past. If nothing has, it dates the
@@ -119,17 +125,10 @@ func (p *Publisher) RecordStop(timeOfDay time.Time) {
 	}
 }
 
-// recordService notes what a service's checks find. A member that fails has an entry of
-// its own, and needs none for each of its services. was is nil for a new instance.
+// recordService notes that a service's checks have found something new. A member that fails
+// has an entry of its own, and needs none for each of its services. was is nil for a new instance.
 func (u *Update) recordService(e *Entry, was, in *Instance) {
 	reason, message := checksCondition(in.Checks)
-	before := api.ReasonNotChecked
-	if was != nil {
-		before, _ = checksCondition(was.Checks)
-	}
-	if reason == before || reason == api.ReasonNotChecked {
-		return
-	}
 	last, found := u.past.Last(e.Name, in.ID)
 	entry := serviceEntry(u.wall, in, reason, "passes its checks")
 	// The first list from a member that was only just met tells of how things have long been.
@@ -141,7 +140,7 @@ func (u *Update) recordService(e *Entry, was, in *Instance) {
 		entry.Message = strings.TrimSuffix("is flapping: "+message, ": ")
 	case reason != "":
 		entry.Message = strings.TrimSuffix("fails its check: "+message, ": ")
-	case before == api.ReasonNotChecked && (!found || last.Reason == api.ReasonRemoved):
+	case checkedReason(was) == api.ReasonNotChecked && (!found || last.Reason == api.ReasonRemoved):
 		entry.Routine = true
 	}
 	u.past.Add(entry)

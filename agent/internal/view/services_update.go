@@ -2,7 +2,6 @@ package view
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"net/netip"
 	"slices"
@@ -78,13 +77,9 @@ func (u *Update) refreshInstances(member string) {
 		}
 	}
 	for _, in := range next {
-		if in != instanceOf(old, in.ID) {
+		if was := instanceOf(old, in.ID); in != was {
 			u.services.add(in)
-			u.recordService(e, instanceOf(old, in.ID), in)
-			if e.ID == u.self {
-				u.logService(instanceOf(old, in.ID), in)
-			}
-			u.events = append(u.events, api.Event{Type: api.EventService, Time: u.wall, Service: new(in.API())})
+			u.tellInstance(e, was, in)
 		}
 	}
 	if len(next) == 0 {
@@ -96,20 +91,34 @@ func (u *Update) refreshInstances(member string) {
 	u.localServicesMoved = u.localServicesMoved || e != nil && e.ID == u.self
 }
 
-// logService logs what the checks of a local service find. Other members' services
-// are left to their own logs, and a change of readiness has its own line.
-func (u *Update) logService(was, in *Instance) {
-	before := api.ReasonNotChecked
-	if was != nil {
-		before, _ = checksCondition(was.Checks)
+// tellInstance tells the watchers of an instance that is new or has changed. The history and
+// the log hear only of what its checks find, since a change of readiness has its own line.
+func (u *Update) tellInstance(e *Entry, was, in *Instance) {
+	u.events = append(u.events, api.Event{Type: api.EventService, Time: u.wall, Service: new(in.API())})
+	if was != nil && was.Name != in.Name {
+		was = nil // The old name has been told of as removed.
 	}
-	switch reason, message := checksCondition(in.Checks); reason {
-	case before, api.ReasonNotChecked:
-	case "":
+	reason, message := checksCondition(in.Checks)
+	if reason == checkedReason(was) || reason == api.ReasonNotChecked {
+		return
+	}
+	u.recordService(e, was, in)
+	switch {
+	case e.ID != u.self: // It is left to that member's own log.
+	case reason == "":
 		u.logf(slog.LevelInfo, "service passing", slog.String("id", in.ID))
 	default:
 		u.logf(slog.LevelWarn, "service failing", slog.String("id", in.ID), slog.String("reason", reason), slog.String("why", message))
 	}
+}
+
+// checkedReason is the reason that an instance's checks give, whatever its member's state. in may be nil.
+func checkedReason(in *Instance) string {
+	if in == nil {
+		return api.ReasonNotChecked
+	}
+	reason, _ := checksCondition(in.Checks)
+	return reason
 }
 
 func instanceOf(sorted []*Instance, id string) *Instance {
@@ -165,9 +174,4 @@ func (v *View) Services() []api.Service {
 		services = append(services, in.API())
 	}
 	return services
-}
-
-// renewIf is update, for a context that ends at each change and follows no one fact.
-func (s *factContext) renewIf(changed bool) (ctx context.Context, endOld func()) {
-	return s.update(s.fact != changed)
 }
