@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"net/netip"
 	"strings"
 	"time"
 
@@ -28,8 +29,15 @@ func (out scrape) locks(locks []api.Lock) {
 
 // isWanted agrees with the status page. When every host of an address has died, nobody is left to wait for it.
 func isWanted(l api.Lock) bool {
-	abandoned := l.Holder == nil && strings.HasPrefix(l.Name, "vip-") && l.LastRun != nil && l.LastRun.Outcome != "stopped"
+	abandoned := l.Holder == nil && isAddress(l.Name) && l.LastRun != nil && l.LastRun.Outcome != "stopped"
 	return abandoned || len(l.Waiters)+len(l.Standby) > 0
+}
+
+// isAddress recognises the name that "muster vip" gives its lock. A job may be called vip-report.
+func isAddress(lock string) bool {
+	address, found := strings.CutPrefix(lock, "vip-")
+	_, err := netip.ParseAddr(address)
+	return found && err == nil
 }
 
 func seconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }

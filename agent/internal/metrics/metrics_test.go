@@ -51,9 +51,10 @@ func (cluster) Locks(context.Context) (api.Locks, error) {
 	return api.Locks{Locks: []api.Lock{
 		{Name: `night"ly`, Failed: true, Due: time.Unix(900, 0), LastRun: &api.LockRun{Ended: time.UnixMilli(1500)}},
 		{Name: "jobs", Standby: []api.LockStandby{{}}},
-		{Name: "vip-a", Holder: new("m0"), LastRun: &api.LockRun{Outcome: "expired"}},
-		{Name: "vip-b", LastRun: &api.LockRun{Outcome: "expired"}},
-		{Name: "vip-c", LastRun: &api.LockRun{Outcome: "stopped"}},
+		{Name: "vip-192.0.2.1", Holder: new("m0"), LastRun: &api.LockRun{Outcome: "expired"}},
+		{Name: "vip-fd00::2", LastRun: &api.LockRun{Outcome: "expired"}},
+		{Name: "vip-192.0.2.3", LastRun: &api.LockRun{Outcome: "stopped"}},
+		{Name: "vip-report", LastRun: &api.LockRun{Outcome: "exit 0"}},
 	}}, nil
 }
 
@@ -90,8 +91,8 @@ func TestScrapeShowsTheView(t *testing.T) {
 		`cluster_info{id="9f",label="a\"} 1\\"} 1`, "junk_packets_total 9",
 		"leader_changes_total 2", "member_suspicions_total 3", "member_failures_total 1",
 		`lock_last_run_failed{lock="night\"ly"} 1`, `lock_due_timestamp_seconds{lock="night\"ly"} 900`, `lock_last_run_timestamp_seconds{lock="night\"ly"} 1.5`,
-		`lock_held{lock="jobs"} 0`, `lock_wanted{lock="jobs"} 1`, `lock_held{lock="vip-a"} 1`,
-		`lock_wanted{lock="vip-a"} 0`, `lock_wanted{lock="vip-b"} 1`, `lock_wanted{lock="vip-c"} 0`,
+		`lock_held{lock="jobs"} 0`, `lock_wanted{lock="jobs"} 1`, `lock_held{lock="vip-192.0.2.1"} 1`,
+		`lock_wanted{lock="vip-192.0.2.1"} 0`, `lock_wanted{lock="vip-fd00::2"} 1`, `lock_wanted{lock="vip-192.0.2.3"} 0`, `lock_wanted{lock="vip-report"} 0`,
 		`store_used{resource="keys"} 3`, `store_limit{resource="keys"} 20000`, `store_calls_total{op="write",outcome="store-full"} 2`,
 	} {
 		if !strings.Contains(text, "\nmuster_"+line+"\n") {
