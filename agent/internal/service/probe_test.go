@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -95,6 +96,19 @@ func TestACheckLeavesNoChildren(t *testing.T) {
 		} else if time.Now().After(deadline) {
 			t.Fatalf("%q still runs", line)
 		}
+	}
+}
+
+// A child in a session of its own is not killed, and keeps the check's output open.
+func TestAChildThatEscapesCannotHangItsCheck(t *testing.T) {
+	if _, err := exec.LookPath("setsid"); err != nil {
+		t.Skip("did not run: setsid is not on PATH")
+	}
+	dir := t.TempDir()
+	// The child ends only when the folder goes, which is after the check has returned.
+	command := fmt.Sprintf(`cd %q; setsid sh -c 'touch escaped; while [ -e escaped ]; do sleep 0.1; done' & until [ -e escaped ]; do sleep 0.01; done`, dir)
+	if r := probeOnce(t, host.Host{Programs: host.SystemPrograms{}}, 0, api.Check{Command: command}, false); r.status != api.CheckPassing {
+		t.Errorf("got %+v", r)
 	}
 }
 
