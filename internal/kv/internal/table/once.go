@@ -4,7 +4,9 @@ package table
 //
 // An agent cannot tell a lost request from a lost answer, so it repeats a write, to
 // each new leader too. It numbers its writes, and the table keeps their results until
-// the agent says that it has stopped asking.
+// the agent says that it has stopped asking. It says so only with its next write, which
+// may never come. So beyond a limit the table forgets whole clients, and answers a write
+// that one of them may have sent before with "forgotten", and does not apply it.
 
 import (
 	"cmp"
@@ -76,7 +78,7 @@ func (t *Table) applyOnce(batch *wire.Writes, holds func(string, uint64) bool) {
 		c.Results = slices.Insert(c.Results, at, result)
 	}
 	t.set(&wire.Item{Name: name, Revision: t.revision, Created: doubt, Client: c})
-	if t.clients > maxClients {
+	for t.clients > maxClients || t.results > maxResults && t.clients > 1 {
 		t.forgetClients(name)
 	}
 }
@@ -93,7 +95,7 @@ func (t *Table) forgetClients(except string) {
 	slices.SortStableFunc(all, func(a, b *wire.Item) int { return cmp.Compare(a.Revision, b.Revision) })
 	// A write that was refused raised no revision, though it may succeed if it is
 	// tried again. So the doubt reaches one further, and the store's revision follows.
-	for _, item := range all[:len(all)/2] {
+	for _, item := range all[:(len(all)+1)/2] {
 		t.drop(item)
 		t.forgotten = max(t.forgotten, item.Revision+1)
 	}

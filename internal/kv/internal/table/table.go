@@ -32,7 +32,10 @@ const (
 
 	maxTombstones     = 8192
 	maxTombstoneBytes = 1 << 20
-	maxClients        = 1024
+	// maxClients and maxResults bound what is kept for repeated writes; see once.go.
+	// A result takes about 88 bytes of memory, so all of them take 22 MiB at most.
+	maxClients = 1024
+	maxResults = 1 << 18
 )
 
 const degree = 16
@@ -49,7 +52,7 @@ type Table struct {
 	// These four are the record of the counters; see wire.Counters.
 	revision, floor, forgotten, rebased uint64
 	// bytes is the size of the keys and their values, and of the delays' names.
-	keys, bytes, sessions, delays, clients, tombstoneBytes int
+	keys, bytes, sessions, delays, clients, results, tombstoneBytes int
 	// changed names the records that the disk lacks.
 	changed map[string]bool
 }
@@ -132,6 +135,7 @@ func (t *Table) index(item *wire.Item, sign int) {
 	switch kind := item.Name[:1]; {
 	case kind == client:
 		t.clients += sign
+		t.results += sign * len(item.Client.GetResults())
 		return
 	case item.Deleted:
 		t.tombstoneBytes += sign * len(item.Name)

@@ -2,6 +2,7 @@ package table
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -53,6 +54,37 @@ func TestAForgottenClientsWriteIsNotAppliedAgain(t *testing.T) {
 	table.Apply(wire.Marshal(&wire.Entry{Writes: []*wire.Writes{{Client: 1, FirstOpen: 1, Writes: []*wire.Write{fresh}}}}), nil)
 	if r := apply(table, 1, old); r.Outcome != wire.Result_OUTCOME_FORGOTTEN || table.Get(Key+"other") == nil || table.clients > maxClients {
 		t.Errorf("the old write: %v, with %d clients remembered", r, table.clients)
+	}
+}
+
+// An agent that stops after a burst never says that it has had its results.
+func TestResultsThatNobodyCollectsHaveALimit(t *testing.T) {
+	const burst = 4096
+	table := New()
+	var first *wire.Write
+	for id := range uint64(maxResults/burst + 1) {
+		writes := []*wire.Write{put(1, "k", fmt.Sprint(id))}
+		for n := uint64(2); n <= burst; n++ {
+			writes = append(writes, &wire.Write{Number: n, Op: wire.Write_OP_DELETE, Key: "none"})
+		}
+		for _, w := range writes {
+			w.Known = table.Revision()
+		}
+		if r := apply(table, id, writes...); r == nil || r.Outcome != wire.Result_OUTCOME_DONE {
+			t.Fatalf("the last write of client %d: %v", id, r)
+		}
+		first = cmp.Or(first, writes[0])
+	}
+	kept := 0
+	table.Under(client, func(item *wire.Item) bool {
+		kept += len(item.Client.Results)
+		return true
+	})
+	if kept > maxResults {
+		t.Errorf("%d results are kept, and the limit is %d", kept, maxResults)
+	}
+	if r := apply(table, 0, first); r.Outcome != wire.Result_OUTCOME_FORGOTTEN || string(table.Get(Key+"k").Value) == "0" {
+		t.Errorf("a repeat of the oldest write: %v", r)
 	}
 }
 
