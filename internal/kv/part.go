@@ -23,7 +23,8 @@ type Part struct {
 	server *serve.Server
 	term   uint64
 	inbox  []received
-	usage  *Usage
+	// table is nil unless this member led at the last Step, and the store was switched on.
+	table *table.Table
 }
 
 type received struct {
@@ -34,18 +35,12 @@ type received struct {
 // Usage is how full the store is.
 type Usage struct{ Keys, Bytes, Sessions int }
 
-// Usage is as of the last Step. It is nil unless this member leads and the store is switched on.
-func (p *Part) Usage() *Usage { return p.usage }
-
-func usageOf(log statemachine.Log) *Usage {
-	if log == nil {
+// Usage is nil unless this member leads and the store is switched on.
+func (p *Part) Usage() *Usage {
+	if p.table == nil {
 		return nil
 	}
-	t, on := log.State().(*table.Table)
-	if !on {
-		return nil
-	}
-	keys, bytes, sessions := t.Size()
+	keys, bytes, sessions := p.table.Size()
 	return &Usage{keys, bytes, sessions}
 }
 
@@ -78,11 +73,14 @@ func (p *Part) Step(now time.Time, cluster statemachine.Cluster) time.Time {
 			p.serving(log).Receive(now, in.from, calls)
 		}
 	}
-	p.inbox, p.usage = nil, usageOf(log)
+	p.inbox, p.table = nil, nil
+	if log != nil {
+		p.table, _ = log.State().(*table.Table)
+	}
 	var next time.Time
 	p.ask(now, cluster, log)
 	// An answer to this member itself may let it send more.
-	for more := log != nil && (p.server != nil || log.State() != nil); more; more = p.ask(now, cluster, log) {
+	for more := p.server != nil || p.table != nil; more; more = p.ask(now, cluster, log) {
 		next = p.serve(now, cluster, log)
 	}
 	return alarm.Earliest(next, p.client.Deadline())

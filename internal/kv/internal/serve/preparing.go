@@ -21,10 +21,10 @@ const (
 // They send no write before they have heard that it is. If they did, a write could be
 // refused, and a second copy of it then be applied after a later switch.
 type preparing struct {
-	// patience is how long the switch goes on after the last client has asked.
-	patience time.Duration
-	callers  []Caller
-	askedAt  time.Time
+	// timeout is how long the switch goes on after the last client has asked.
+	timeout time.Duration
+	callers []Caller
+	askedAt time.Time
 	// refusal is given again until refuseUntil. A repeat that crossed it on the way would
 	// otherwise begin another attempt, and could switch the store on for nobody.
 	refusal     string
@@ -40,7 +40,7 @@ func (p *preparing) add(now time.Time, c Caller) {
 // answer reports whether the clients must wait on.
 func (p *preparing) answer(now time.Time, log statemachine.Log, out *outbox) (waiting bool) {
 	switch {
-	case len(p.callers) == 0 || now.Sub(p.askedAt) > p.patience:
+	case len(p.callers) == 0 || now.Sub(p.askedAt) > p.timeout:
 		p.callers = nil
 	case log.State() != nil:
 		p.refusal = ""
@@ -48,7 +48,7 @@ func (p *preparing) answer(now time.Time, log statemachine.Log, out *outbox) (wa
 		if p.refusal = log.SwitchOn(); p.refusal == "" {
 			return true
 		}
-		p.refuseUntil = now.Add(p.patience)
+		p.refuseUntil = now.Add(p.timeout)
 	}
 	for _, c := range p.callers {
 		out.to(c, 0).Refusal = p.refusal

@@ -48,7 +48,10 @@ type Server struct {
 
 // New returns the server of a new term.
 func New(lease time.Duration) *Server {
-	return &Server{lease: lease, empty: table.New(), preparing: preparing{patience: max(lease/2, 2*PrepareEvery)}, writes: newWrites(), watches: newWatches(), timers: newTimers()}
+	return &Server{
+		lease: lease, empty: table.New(), preparing: preparing{timeout: max(lease/2, 2*PrepareEvery)},
+		writes: newWrites(), watches: newWatches(), timers: newTimers(),
+	}
 }
 
 // Receive keeps calls for the next Step. Beyond its limits it drops them, and they come again.

@@ -69,7 +69,8 @@ func (w *watches) set(sel selection, list []query) {
 	}
 }
 
-// wake resumes the reads of a name that has changed. Nothing of theirs had up to seen.
+// wake resumes the reads of a name that has changed. They were still waiting at
+// revision seen, so nothing that they select had changed by then.
 func (w *watches) wake(name string, seen uint64, resume func(query)) {
 	if w.count == 0 {
 		return

@@ -57,8 +57,9 @@ func (t *Table) applyOnce(batch *wire.Writes, holds func(string, uint64) bool) {
 	c := &wire.Client{FirstOpen: max(batch.FirstOpen, old.GetClient().GetFirstOpen())}
 	finished, _ := findResult(old.GetClient(), c.FirstOpen)
 	c.Results = slices.Clone(old.GetClient().GetResults()[finished:])
-	// A client that the table does not know may be new, or may have been forgotten.
-	// The second keeps its doubt, in case an older write of it comes later still.
+	// A client that the table does not know may be new, or may have been forgotten along
+	// with its results. doubt is the revision up to which that may have happened. It is
+	// kept as the item's Created, since an old write of the client can come later still.
 	doubt := old.GetCreated()
 	if old == nil {
 		doubt = t.forgotten
@@ -68,8 +69,8 @@ func (t *Table) applyOnce(batch *wire.Writes, holds func(string, uint64) bool) {
 		if repeated || w.Number < c.FirstOpen {
 			continue
 		}
-		// If this write was applied before, that was after its known revision, and so
-		// was its client's last write. No such client has been forgotten unless doubt is later.
+		// A write is first sent after the store has reached its Known. So if Known is at
+		// least doubt, the write is newer than every result that the table has forgotten.
 		result := &wire.Result{Outcome: wire.Result_OUTCOME_FORGOTTEN}
 		if w.Known >= doubt {
 			result = t.write(w, holds)

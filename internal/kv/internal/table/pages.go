@@ -21,8 +21,8 @@ const (
 	itemCost = 48
 )
 
-// Selects reports whether a read is of the item with that name.
-func Selects(r *wire.Read, name string) bool {
+// selects reports whether a read is of the item with that name.
+func selects(r *wire.Read, name string) bool {
 	return name == r.Name || !r.Exact && strings.HasPrefix(name, r.Name)
 }
 
@@ -64,7 +64,7 @@ func (t *Table) Page(r *wire.Read) (page *wire.Page, cost int) {
 	var last *wire.Item
 	t.byRevision.AscendGreaterOrEqual(start, func(item *wire.Item) bool {
 		switch {
-		case !Selects(r, item.Name):
+		case !selects(r, item.Name):
 			cost += itemCost
 		case last != nil:
 			page.More, page.Next = true, &wire.Cursor{Revision: last.Revision, Name: last.Name, Clean: max(from.Clean, last.Revision-1)}
