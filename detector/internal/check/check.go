@@ -223,12 +223,7 @@ func (k *Checker) step(c *check) {
 		k.concludeSilence(c)
 	}
 	nextPing, nextDial := c.probe.Next()
-	c.due = nextPing
-	for _, t := range [...]time.Time{c.suspectAt, c.shareAt, c.endAt, c.probe.CrashAt(), nextDial, c.panel.NextAsk()} {
-		if t.After(k.clock.Now) {
-			c.due = alarm.Earliest(c.due, t)
-		}
-	}
+	c.due = alarm.Earliest(nextPing, alarm.Next(k.clock.Now, c.suspectAt, c.shareAt, c.endAt, c.probe.CrashAt(), nextDial, c.panel.NextAsk()))
 }
 
 // fullChecks leaves out the brief ones, which must not slow the checks that lead to verdicts.

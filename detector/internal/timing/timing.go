@@ -75,6 +75,9 @@ type Clock struct {
 	worst time.Duration
 	// echoes times the answers of all members together. A new member has no round
 	// trip of its own yet, and is unlikely to answer sooner than the quickest of the rest.
+	//
+	// It needs no ageing. The next prompt echo from anybody lowers it at once. Until then
+	// it only delays what a hint asks for, by 1.5 s at most, and never a missed beat's check.
 	echoes RoundTrip
 }
 

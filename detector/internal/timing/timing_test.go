@@ -18,6 +18,23 @@ func TestOneSlowEchoDoesNotStretchDeadlines(t *testing.T) {
 	}
 }
 
+func TestOldSlowEchoesDelayAHintOnlyALittleAndOnlyUntilAPromptOne(t *testing.T) {
+	const wait = 300 * time.Millisecond
+	c := New(time.Unix(10, 0), timings.LAN.Set)
+	for range 3 {
+		c.Now = c.Now.Add(time.Second)
+		c.NoteEcho(time.Minute)
+	}
+	c.Now = c.Now.Add(time.Hour)
+	if got := c.Queued(wait, 0); got <= wait || got > 1500*time.Millisecond {
+		t.Errorf("after slow echoes the wait is %v", got)
+	}
+	c.NoteEcho(time.Millisecond)
+	if got := c.Queued(wait, 0); got != wait {
+		t.Errorf("after a prompt echo the wait is %v", got)
+	}
+}
+
 func TestTheEchoesOfAPauseDoNotStretchDeadlines(t *testing.T) {
 	const ms = time.Millisecond
 	var r RoundTrip
