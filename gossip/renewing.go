@@ -17,9 +17,9 @@ const (
 	// renewAfter is the age at which a connection's successor is dialled, and how
 	// long a write may make no progress.
 	renewAfter = 2 * time.Second
-	// minDrainWait is how long, besides a few round trips, the peer has to finish
+	// minCloseWait is how long, besides a few round trips, the peer has to finish
 	// reading a connection before its successor is used.
-	minDrainWait = 250 * time.Millisecond
+	minCloseWait = 250 * time.Millisecond
 )
 
 // renewingConn writes messages to one peer, on a series of TCP connections.
@@ -79,7 +79,7 @@ func (c *renewingConn) renew() error {
 		if next.err != nil {
 			return next.err
 		}
-		drain(c.conn, minDrainWait+2*next.took)
+		closeWhenRead(c.conn, minCloseWait+2*next.took)
 		c.conn, c.since, c.next = next.conn, time.Now(), nil
 		// If the old connection is still delivering, the new one overtakes it. In
 		// one lane, the replay window would then drop the rest of the old one's.
@@ -93,12 +93,12 @@ func (c *renewingConn) renew() error {
 	return nil
 }
 
-// drain closes a connection once the peer has delivered all that was written to
-// it, or patience runs out. Every release hangs up when it comes to a frame over
-// the size limit, so the announcement of one serves to ask.
-func drain(conn net.Conn, patience time.Duration) {
+// closeWhenRead closes a connection once the peer has read all that was written to it,
+// or after the timeout. The wire has no acknowledgement, but every release hangs up when
+// it comes to a frame over the size limit. So this announces one, and waits for the hang-up.
+func closeWhenRead(conn net.Conn, timeout time.Duration) {
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(timeout))
 	if _, err := conn.Write([]byte{0xff, 0xff, 0xff, 0xff}); err == nil {
 		_, _ = conn.Read(make([]byte, 1))
 	}

@@ -220,7 +220,7 @@ func TestAStreamWorksSoonAfterAPartitionOfAnyLength(t *testing.T) {
 			s.cut.Store(true)
 			s.flow(length)
 			s.cut.Store(false)
-			s.flow(renewAfter + 2*minDrainWait)
+			s.flow(renewAfter + 2*minCloseWait)
 			synctest.Wait()
 			if got := s.inbox.got(); got[len(got)-1] != len(s.sent)-1 {
 				t.Errorf("after a cut of %v, the last of %d to arrive was %d", length, len(s.sent), got[len(got)-1])

@@ -7,13 +7,14 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/muster/muster/internal/timings"
 	"github.com/muster/muster/leader/internal/lock"
 	"github.com/muster/muster/leader/internal/wire"
 	"github.com/muster/muster/leader/internal/words"
 )
 
 const (
-	defaultTTL  = 5 * time.Second
+	defaultTTL  = timings.DefaultTTL
 	maxLockWait = time.Hour
 )
 

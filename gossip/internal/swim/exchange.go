@@ -77,7 +77,8 @@ func (s *Serf) keepInSync(ctx context.Context) {
 		s.tagCluster()
 		catchingUp := s.catchUp.active()
 		// An exchange is the dearest thing that one member can ask of another. If the
-		// last was slow, its peer is overloaded, and another would keep it so.
+		// last was slow, its peer is overloaded, and another would keep it so. Unlike
+		// gossip's respites, which spare one address each, this rest is from all peers.
 		resting := time.Now().Before(restUntil) && s.serf.Memberlist().NumMembers() > 1
 		var targets []netip.AddrPort
 		if !resting {

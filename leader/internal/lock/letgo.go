@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/muster/muster/leader/internal/wire"
@@ -131,20 +130,4 @@ func (s *Server) movingFrom(now time.Time, e *entry, l *wire.Lock) string {
 		return last.MemberName
 	}
 	return ""
-}
-
-// Narrow keeps of a listing what a request asks for.
-func Narrow(all []*wire.Lock, req *wire.LocksRequest) []*wire.Lock {
-	if req.Name != "" {
-		return slices.DeleteFunc(all, func(l *wire.Lock) bool { return l.Name != req.Name })
-	}
-	if req.MovingFrom == "" {
-		return all
-	}
-	for _, l := range all {
-		if l.MovingFrom == req.MovingFrom {
-			return []*wire.Lock{{Name: l.Name, MovingFrom: l.MovingFrom}}
-		}
-	}
-	return nil
 }

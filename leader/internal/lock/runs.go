@@ -96,19 +96,3 @@ func whyNoRetry(l *wire.Lock, ending *wire.LockEnd, key string) (wire.LockResult
 	}
 	return 0, ""
 }
-
-// listRuns adds a lock's runs to its entry in a listing. Unless all are wanted, that is
-// the last one and the last that started, which says how a job is doing.
-func listRuns(info, l *wire.Lock, all bool) {
-	if l.Last == nil {
-		return
-	}
-	info.Last = publicRun(l.Last)
-	if all {
-		info.Earlier = slices.Clone(earlier(l))
-	} else if l.Last.End.GetUnstarted() {
-		if run := lastStarted(l, nil, func(*wire.LockGrant) bool { return true }); run != nil {
-			info.Earlier = []*wire.LockRun{run}
-		}
-	}
-}

@@ -289,39 +289,3 @@ func (s *Server) Results() []Result {
 	s.results = nil
 	return results
 }
-
-// List describes every lock, in order of name. The one named inFull has all of its runs.
-func (s *Server) List(now time.Time, inFull string) (locks []*wire.Lock) {
-	for _, l := range s.table.Locks {
-		info := public(l.Name, l)
-		listRuns(info, l, l.Name == inFull)
-		if g := l.Grant; g != nil {
-			info.Grant.Once, info.Grant.BeganUnixMs, info.Grant.OverdueNs = KeyOf(g), g.BeganUnixMs, g.OverdueNs
-		}
-		if e := s.entries[l.Name]; e != nil {
-			for w := range s.queue(now, e) {
-				info.Waiters = append(info.Waiters, w.from.Name)
-			}
-			if l.Grant != nil {
-				info.LetGo, info.MovingFrom = s.whyLetGo(now, e, l.Grant), s.movingFrom(now, e, l)
-			}
-		}
-		locks = append(locks, info)
-	}
-	return s.standby.addTo(now, locks)
-}
-
-// Holders lists the held locks, in order of name.
-func (s *Server) Holders() (locks []*wire.Lock) {
-	for _, l := range s.table.Locks {
-		if l.Grant != nil {
-			locks = append(locks, public(l.Name, l))
-		}
-	}
-	return locks
-}
-
-// HeldBy lists the locks of the named members.
-func (s *Server) HeldBy(members []string) []*wire.Lock {
-	return slices.DeleteFunc(s.Holders(), func(l *wire.Lock) bool { return !slices.Contains(members, l.Grant.MemberName) })
-}

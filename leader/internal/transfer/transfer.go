@@ -81,8 +81,8 @@ type Download struct {
 	after   string
 	// movedAt is when the last chunk arrived, and askedAt when the next was last asked for.
 	movedAt, askedAt time.Time
-	// patience is twice as long as a chunk was last seen to take.
-	patience time.Duration
+	// repeatAfter is twice as long as a chunk was last seen to take.
+	repeatAfter time.Duration
 }
 
 // Start begins to fetch so many records into an empty store.
@@ -100,13 +100,14 @@ func (d *Download) Stalled(now time.Time, limit time.Duration) bool {
 
 // Request returns the request for the next chunk, or nil if it is too soon to repeat it.
 //
-// That is from one gap to six. On a slow link a repeat brings a second copy, which the next
-// chunk waits behind. With a fixed gap that one would be asked for more often still.
+// On a slow link a repeat brings a second copy of the chunk, and the next chunk waits behind
+// it. With a fixed wait, that one would then be asked for more often still. So the wait
+// follows the time that chunks take, from one gap up to six.
 func (d *Download) Request(now time.Time, gap time.Duration) *wire.ChunkRequest {
-	if d.Snapshot == nil || !d.askedAt.IsZero() && now.Sub(d.askedAt) < min(max(gap, d.patience), 6*gap) {
+	if d.Snapshot == nil || !d.askedAt.IsZero() && now.Sub(d.askedAt) < min(max(gap, d.repeatAfter), 6*gap) {
 		return nil
 	}
-	d.askedAt, d.patience = now, max(d.patience, 2*now.Sub(d.movedAt))
+	d.askedAt, d.repeatAfter = now, max(d.repeatAfter, 2*now.Sub(d.movedAt))
 	return &wire.ChunkRequest{Index: d.Index(), After: d.after}
 }
 
@@ -125,7 +126,7 @@ func (d *Download) Take(now time.Time, from uint64, chunk *wire.Chunk) (whole bo
 		*d = Download{}
 		return false
 	}
-	d.patience = 2 * now.Sub(d.movedAt)
+	d.repeatAfter = 2 * now.Sub(d.movedAt)
 	d.missing, d.movedAt, d.askedAt = d.missing-uint64(len(chunk.Records)), now, time.Time{}
 	return d.missing == 0
 }

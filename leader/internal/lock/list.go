@@ -1,0 +1,78 @@
+package lock
+
+// What any member may be told about the locks. No grant rests on it.
+
+import (
+	"slices"
+	"time"
+
+	"github.com/muster/muster/leader/internal/wire"
+)
+
+// List describes every lock, in order of name. The one named inFull has all of its runs.
+func (s *Server) List(now time.Time, inFull string) (locks []*wire.Lock) {
+	for _, l := range s.table.Locks {
+		info := public(l.Name, l)
+		listRuns(info, l, l.Name == inFull)
+		if g := l.Grant; g != nil {
+			info.Grant.Once, info.Grant.BeganUnixMs, info.Grant.OverdueNs = KeyOf(g), g.BeganUnixMs, g.OverdueNs
+		}
+		if e := s.entries[l.Name]; e != nil {
+			for w := range s.queue(now, e) {
+				info.Waiters = append(info.Waiters, w.from.Name)
+			}
+			if l.Grant != nil {
+				info.LetGo, info.MovingFrom = s.whyLetGo(now, e, l.Grant), s.movingFrom(now, e, l)
+			}
+		}
+		locks = append(locks, info)
+	}
+	return s.standby.addTo(now, locks)
+}
+
+// Holders lists the held locks, in order of name.
+func (s *Server) Holders() (locks []*wire.Lock) {
+	for _, l := range s.table.Locks {
+		if l.Grant != nil {
+			locks = append(locks, public(l.Name, l))
+		}
+	}
+	return locks
+}
+
+// HeldBy lists the locks of the named members.
+func (s *Server) HeldBy(members []string) []*wire.Lock {
+	return slices.DeleteFunc(s.Holders(), func(l *wire.Lock) bool { return !slices.Contains(members, l.Grant.MemberName) })
+}
+
+// Narrow keeps of a listing what a request asks for.
+func Narrow(all []*wire.Lock, req *wire.LocksRequest) []*wire.Lock {
+	if req.Name != "" {
+		return slices.DeleteFunc(all, func(l *wire.Lock) bool { return l.Name != req.Name })
+	}
+	if req.MovingFrom == "" {
+		return all
+	}
+	for _, l := range all {
+		if l.MovingFrom == req.MovingFrom {
+			return []*wire.Lock{{Name: l.Name, MovingFrom: l.MovingFrom}}
+		}
+	}
+	return nil
+}
+
+// listRuns adds a lock's runs to its entry in a listing. Unless all are wanted, that is
+// the last one and the last that started, which says how a job is doing.
+func listRuns(info, l *wire.Lock, all bool) {
+	if l.Last == nil {
+		return
+	}
+	info.Last = publicRun(l.Last)
+	if all {
+		info.Earlier = slices.Clone(earlier(l))
+	} else if l.Last.End.GetUnstarted() {
+		if run := lastStarted(l, nil, func(*wire.LockGrant) bool { return true }); run != nil {
+			info.Earlier = []*wire.LockRun{run}
+		}
+	}
+}
