@@ -93,5 +93,5 @@ func memoryOf(item *wire.Item) int {
 	if item == nil || item.Deleted {
 		return 0
 	}
-	return 200 + len(item.Name) + len(item.Value) + len(item.GetSession().GetName())
+	return 200 + len(item.Name) + len(item.Value) + item.Session.TextBytes()
 }

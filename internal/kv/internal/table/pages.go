@@ -38,7 +38,7 @@ func (t *Table) Page(r *wire.Read) (page *wire.Page, cost int) {
 		page.Latest = max(page.Latest, item.Revision)
 		if cost += itemCost; !item.Deleted || item.Revision > from.Clean {
 			page.Items = append(page.Items, item)
-			filled += itemCost + size(item) + textOf(item)
+			filled += itemCost + size(item) + len(item.Holder) + item.Session.TextBytes()
 		}
 		return filled < PageBytes
 	}
@@ -74,10 +74,4 @@ func (t *Table) Page(r *wire.Read) (page *wire.Page, cost int) {
 		return !page.More
 	})
 	return page, cost + filled + itemCost
-}
-
-// textOf is what an item has besides its name and its value.
-func textOf(item *wire.Item) int {
-	s := item.Session
-	return len(item.Holder) + len(s.GetName()) + len(s.GetNode()) + len(s.GetTtlText())
 }

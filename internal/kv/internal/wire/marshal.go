@@ -17,5 +17,8 @@ func Marshal(m proto.Message) []byte {
 
 // Size is roughly what a write takes in a message, or in memory.
 func (w *Write) Size() int {
-	return 64 + len(w.Key) + len(w.Value) + len(w.Lock) + len(w.SessionId) + len(w.GetSession().GetName())
+	return 64 + len(w.Key) + len(w.Value) + len(w.Lock) + len(w.SessionId) + w.Session.TextBytes()
 }
+
+// TextBytes is the size of a session's text. It is zero for nil.
+func (s *Session) TextBytes() int { return len(s.GetName()) + len(s.GetNode()) + len(s.GetTtlText()) }
