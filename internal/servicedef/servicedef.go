@@ -30,6 +30,9 @@ const (
 
 var dnsLabel = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
+// IsName reports whether a service can have this name.
+func IsName(name string) bool { return dnsLabel.MatchString(name) }
+
 // Source is where a definition comes from, which decides what it may do.
 type Source int
 

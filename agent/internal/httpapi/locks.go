@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/servicedef"
 )
 
 // maxPriority bounds a lock's priority in both directions.
@@ -20,7 +20,6 @@ const maxPriority = 1_000_000
 var (
 	preemptRange = msRange{"preempt_ms", "the time before a preemption", 0, 24 * time.Hour}
 	overdueRange = msRange{"overdue_ms", "the time until a job is overdue", 0, maxDays * 24 * time.Hour}
-	serviceName  = regexp.MustCompile(`^[a-z0-9_-]{1,63}$`)
 )
 
 // Locker is the part of a Backend that serves locks.
@@ -107,7 +106,7 @@ func checkLockOptions(o *api.LockOptions) error {
 // session would wait for ever for that one to turn healthy.
 func checkLockService(name *string) error {
 	given := *name
-	if *name = strings.ToLower(strings.TrimSpace(given)); !serviceName.MatchString(*name) {
+	if *name = strings.ToLower(strings.TrimSpace(given)); !servicedef.IsName(*name) {
 		return badRequest{fmt.Errorf(`%.80q cannot name a service; give one of the names in "muster services"`, given)}
 	}
 	return nil

@@ -27,7 +27,9 @@ func (fake) ReleaseLock(context.Context, string, api.ReleaseRequest) (api.Done, 
 
 func (fake) FollowLocks(context.Context) func() { return func() {} }
 
-func (fake) AwaitLockNotice(context.Context, api.LockNoticeRequest) api.LockNotice { return api.LockNotice{} }
+func (fake) AwaitLockNotice(context.Context, api.LockNoticeRequest) api.LockNotice {
+	return api.LockNotice{}
+}
 
 func (fake) LockSelf(name string) api.LockSelf {
 	return api.LockSelf{Name: name, Self: name == "held/here"}

@@ -199,6 +199,7 @@ func TestEveryAnswerIsJSONWithAFittingStatus(t *testing.T) {
 		{"POST /v1/locks/job/acquire", `{"priority":1000001}`, 400, "from -1000000 to 1000000"},
 		{"POST /v1/locks/job/acquire", `{"preempt_ms":-1}`, 400, "preempt_ms"},
 		{"POST /v1/locks/job/renew", `{"service":"a b"}`, 400, "cannot name a service"},
+		{"POST /v1/locks/job/acquire", `{"service":"web_api"}`, 400, "cannot name a service"},
 		{"POST /v1/locks/job/notice", `{}`, 400, "cannot name a service"},
 		{"POST /v1/leave", "", 409, "the only voter"},
 		{"POST /v1/leave", `{"name":"another"}`, 400, "unknown field"},
