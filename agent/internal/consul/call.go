@@ -10,7 +10,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +17,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/muster/muster/agent/internal/fair"
 	"github.com/muster/muster/internal/kv"
 )
 
@@ -178,22 +178,17 @@ func answerEach[T any](c *call, items iter.Seq[T]) error {
 	if pretty {
 		before, between, end = "[\n    ", ",\n    ", "\n]\n"
 	}
-	unbroken := 0
+	out := fair.NewWriter(c.w)
 	for item := range items {
 		data := encode(item)
 		if pretty {
 			data, _ = json.MarshalIndent(item, "    ", "    ")
 		}
 		_, _ = io.WriteString(c.w, before)
-		if _, err := c.w.Write(data); err != nil {
+		if _, err := out.Write(data); err != nil {
 			return nil //nolint:nilerr // The client has gone.
 		}
-		// Go lets a goroutine run for 10 ms at a time. Behind a hundred large lists, the
-		// election's loop would then wait for longer than a lease.
-		if before, unbroken = between, unbroken+len(data); unbroken >= 8<<10 {
-			unbroken = 0
-			runtime.Gosched()
-		}
+		before = between
 	}
 	if before != between {
 		end = "[]"

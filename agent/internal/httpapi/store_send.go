@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"iter"
 	"net/http"
-	"runtime"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/muster/muster/agent/internal/fair"
 	"github.com/muster/muster/internal/kv"
 )
 
@@ -25,14 +25,15 @@ const (
 // entryWriter writes the JSON of api.Entry a piece at a time. encoding/json would
 // build the whole answer first, which for a full store is 22 MiB for each client.
 type entryWriter struct {
-	w     http.ResponseWriter
+	w     *fair.Writer
+	rc    *http.ResponseController
 	buf   []byte
 	began time.Time
 }
 
 func newEntryWriter(w http.ResponseWriter) *entryWriter {
 	setHeaders(w, "application/json")
-	return &entryWriter{w: w, buf: make([]byte, 0, 256), began: time.Now()}
+	return &entryWriter{w: fair.NewWriter(w), rc: http.NewResponseController(w), buf: make([]byte, 0, 256), began: time.Now()}
 }
 
 func sendEntry(w http.ResponseWriter, entry kv.Entry) {
@@ -105,15 +106,12 @@ func (e *entryWriter) number(label string, n uint64) {
 func (e *entryWriter) flushIfFull() {
 	if len(e.buf) >= pieceBytes {
 		e.flush()
-		// Go lets a goroutine run for 10 ms at a time. Behind a hundred large lists, the
-		// election's loop would then wait for longer than a lease.
-		runtime.Gosched()
 	}
 }
 
 func (e *entryWriter) flush() {
 	now := time.Now()
-	_ = http.NewResponseController(e.w).SetWriteDeadline(now.Add(min(stallTimeout, sendTimeout-now.Sub(e.began))))
+	_ = e.rc.SetWriteDeadline(now.Add(min(stallTimeout, sendTimeout-now.Sub(e.began))))
 	if _, err := e.w.Write(e.buf); err != nil {
 		panic(http.ErrAbortHandler) // An answer that was cut off must not look complete.
 	}
