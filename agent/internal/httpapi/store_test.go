@@ -19,16 +19,11 @@ import (
 	"time"
 
 	"github.com/muster/muster/agent/internal/kvstore"
-	"github.com/muster/muster/agent/internal/mailbox"
+	"github.com/muster/muster/agent/internal/solevoter"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/kv"
-	"github.com/muster/muster/leader"
 )
-
-type bubbleClock struct{}
-
-func (bubbleClock) Now() time.Time { return time.Now() }
 
 // served is the real store of a sole voter, behind the real listener and client.
 type served struct {
@@ -41,27 +36,15 @@ type served struct {
 // withStore runs a test in simulated time.
 func withStore(t *testing.T, test func(*testing.T, *served)) {
 	synctest.Test(t, func(t *testing.T) {
-		box := mailbox.New(bubbleClock{})
-		s := &served{store: kvstore.New(1, 1, 800*time.Millisecond, box), ln: &pipes{conns: make(chan net.Conn), closed: make(chan struct{})}}
-		m, err := leader.New(leader.Config{ID: 1, Name: "a", Expect: 1, AsyncSaves: true, Store: s.store.Service()}, nil, time.Now())
-		if err != nil {
-			t.Fatal(err)
-		}
-		m.SetPeer(time.Now(), leader.Peer{ID: 1, Boot: 1, Name: "a", Ready: true, Priority: 1})
-		m.SetSettled(time.Now(), true)
+		box := solevoter.NewMailbox()
+		s := &served{store: kvstore.New(solevoter.ID, 1, solevoter.Lease, box), ln: &pipes{conns: make(chan net.Conn), closed: make(chan struct{})}}
+		solevoter.Start(t, box, s.store.Service())
 		ctx, stop := context.WithCancel(t.Context())
 		var parts sync.WaitGroup
 		defer parts.Wait()
 		defer stop()
 		parts.Go(func() { _ = s.store.Run(ctx) })
 		parts.Go(func() { _ = Serve(ctx, s.ln, newFake(), s.store, quiet, newKeeper()) })
-		parts.Go(func() {
-			for live := true; live; live = box.Wait(ctx, m.Deadline()) {
-				if box.Deliver(); m.Effects(time.Now()).Save != nil {
-					box.Post(m.Saved)
-				}
-			}
-		})
 		s.Client, _ = client.New(client.Dialer(func(ctx context.Context) (net.Conn, error) {
 			s.dials.Add(1)
 			return s.ln.dial(ctx)

@@ -11,13 +11,10 @@ import (
 	"time"
 
 	"github.com/muster/muster/agent/internal/mailbox"
+	"github.com/muster/muster/agent/internal/solevoter"
 	"github.com/muster/muster/internal/kv"
 	"github.com/muster/muster/leader"
 )
-
-type bubbleClock struct{}
-
-func (bubbleClock) Now() time.Time { return time.Now() }
 
 // voter is a sole voter's loop.
 type voter struct {
@@ -35,27 +32,14 @@ func (v voter) pause() (resume func()) {
 // run gives a test the store of a sole voter, in simulated time.
 func run(t *testing.T, test func(t *testing.T, s *Store, v voter)) {
 	synctest.Test(t, func(t *testing.T) {
-		box := mailbox.New(bubbleClock{})
-		s := New(1, 1, 800*time.Millisecond, box)
-		m, err := leader.New(leader.Config{ID: 1, Name: "a", Expect: 1, AsyncSaves: true, Store: s.Service()}, nil, time.Now())
-		if err != nil {
-			t.Fatal(err)
-		}
-		m.SetPeer(time.Now(), leader.Peer{ID: 1, Boot: 1, Name: "a", Ready: true, Priority: 1})
-		m.SetSettled(time.Now(), true)
+		box := solevoter.NewMailbox()
+		s := New(solevoter.ID, 1, solevoter.Lease, box)
+		m := solevoter.Start(t, box, s.Service())
 		ctx, stop := context.WithCancel(t.Context())
 		var parts sync.WaitGroup
 		defer parts.Wait()
 		defer stop()
 		parts.Go(func() { _ = s.Run(ctx) })
-		parts.Go(func() {
-			for live := true; live; live = box.Wait(ctx, m.Deadline()) {
-				box.Deliver()
-				if m.Effects(time.Now()).Save != nil {
-					box.Post(m.Saved)
-				}
-			}
-		})
 		put(t, s, "first", "")
 		test(t, s, voter{box, m})
 	})
