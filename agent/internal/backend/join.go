@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/gossip"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/internal/joining"
+	"github.com/muster/muster/internal/sleep"
 )
 
 const (
@@ -81,9 +82,7 @@ func (r *joinReport) await(ctx context.Context, views *view.Publisher, now time.
 		if !unseen && r.newMembers == counted {
 			return
 		}
-		select {
-		case <-time.After(joinQuiet):
-		case <-ctx.Done():
+		if sleep.For(ctx, joinQuiet) != nil {
 			return
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/agent/internal/readiness"
 	"github.com/muster/muster/agent/internal/view"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/leader"
 )
 
@@ -98,10 +99,7 @@ func awaitMoves(ctx context.Context, loop *election.Loop, member string) (waited
 			err = fmt.Errorf(`%s is drained, but the lock %s has not moved off it yet; see "muster locks", and ask again or give --wait`, member, reply.Locks[i].Lock)
 		}
 		waited = true
-		select {
-		case <-time.After(movePoll):
-		case <-ctx.Done():
-		}
+		_ = sleep.For(ctx, movePoll)
 	}
 	return waited, err
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/draft"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sleep"
 )
 
 const (
@@ -82,10 +83,7 @@ func (f *File) Run(ctx context.Context, current func() api.Directory, log *slog.
 			log.Info("the directory file is up to date again")
 		}
 		failing = err != nil
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		_ = sleep.For(ctx, pause)
 	}
 	last := current()
 	if last.Leader != nil && *last.Leader == last.Self { // The file outlasts the lease.

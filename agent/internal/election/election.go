@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/gossip"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/internal/problem"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/leader"
 )
 
@@ -168,9 +169,7 @@ func (l *Loop) awaitDetector(ctx context.Context) bool {
 	l.cfg.View.Problems.Raise(problem.AgentStuck, stuck)
 	l.cfg.Log.Error(stuck)
 	for l.cfg.DetectorHung() {
-		select {
-		case <-time.After(hungCheckEvery):
-		case <-ctx.Done():
+		if sleep.For(ctx, hungCheckEvery) != nil {
 			return false
 		}
 		// With both loops at a stand, nobody else would tell the watchers.

@@ -2,9 +2,9 @@ package election
 
 import (
 	"context"
-	"time"
 
 	"github.com/muster/muster/agent/internal/diskhealth"
+	"github.com/muster/muster/internal/sleep"
 )
 
 // saver writes for the election loop, so that no renewal waits for the disk.
@@ -28,9 +28,7 @@ func (s *saver) run(ctx context.Context) {
 		select {
 		case changes := <-s.next:
 			for s.write(changes) != nil { // The disk's monitor reports the error.
-				select {
-				case <-time.After(diskhealth.RetryEvery):
-				case <-ctx.Done():
+				if sleep.For(ctx, diskhealth.RetryEvery) != nil {
 					return
 				}
 			}

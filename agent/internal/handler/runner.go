@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sleep"
 )
 
 const (
@@ -133,10 +134,7 @@ func (r *Runner) watch(ctx context.Context, see func(line api.Event, past bool))
 			return
 		}
 		r.cfg.Log.Warn("handlers cannot watch the cluster", "err", err)
-		select {
-		case <-time.After(watchRetry):
-		case <-ctx.Done():
-		}
+		_ = sleep.For(ctx, watchRetry)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"time"
+
+	"github.com/muster/muster/internal/sleep"
 )
 
 const (
@@ -100,9 +102,7 @@ func (f File) saveChanges(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		select {
-		case <-time.After(minGap + rand.N(minGap) + time.Duration(size)*time.Second/bytesPerSecond):
-		case <-ctx.Done():
+		if sleep.For(ctx, minGap+rand.N(minGap)+time.Duration(size)*time.Second/bytesPerSecond) != nil {
 			return
 		}
 		select {

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/agent/internal/view"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/detector"
+	"github.com/muster/muster/internal/sleep"
 )
 
 // The roster is written whole, so the gap between writes grows with its size.
@@ -107,10 +108,7 @@ func (r *Roster) Run(ctx context.Context) error {
 			r.gather(ctx)
 		}
 		for r.save() != nil && ctx.Err() == nil { // The status shows the failure.
-			select {
-			case <-time.After(diskhealth.RetryEvery):
-			case <-ctx.Done():
-			}
+			_ = sleep.For(ctx, diskhealth.RetryEvery)
 		}
 	}
 	if len(r.dirty) > 0 {
@@ -124,10 +122,7 @@ func (r *Roster) Run(ctx context.Context) error {
 // An election takes several writes, so on a slow disk the wait grows to match.
 func (r *Roster) gather(ctx context.Context) {
 	gap := minGap + time.Duration(r.view.Load().Size())*gapPerMember + 8*r.writeTakes()
-	select {
-	case <-time.After(gap + rand.N(gap)):
-	case <-ctx.Done():
-	}
+	_ = sleep.For(ctx, gap+rand.N(gap))
 	select {
 	case <-r.dirty:
 	default:

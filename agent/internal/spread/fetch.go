@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/spread/internal/wire"
 	"github.com/muster/muster/agent/internal/view"
+	"github.com/muster/muster/internal/alarm"
 )
 
 const (
@@ -34,7 +35,7 @@ type wanted struct {
 func (f *fetcher) want(now time.Time, id uint64) {
 	if w := f.wanted[id]; w == nil || w.tries > 0 {
 		f.wanted[id] = &wanted{due: now.Add(fetchEvery)}
-		f.next = earliest(f.next, now.Add(fetchEvery))
+		f.next = alarm.Earliest(f.next, now.Add(fetchEvery))
 	}
 }
 
@@ -67,7 +68,7 @@ func (f *fetcher) step(now time.Time, v *view.View, send func(to *view.Entry, bo
 			w.tries++
 			sent++
 		}
-		f.next = earliest(f.next, w.due)
+		f.next = alarm.Earliest(f.next, w.due)
 	}
 	if soonest := now.Add(fetchEvery); !f.next.IsZero() && f.next.Before(soonest) {
 		f.next = soonest
@@ -94,12 +95,4 @@ func liveOthers(v *view.View) []*view.Entry {
 		}
 	}
 	return live
-}
-
-// earliest takes zero for never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/muster/muster/agent/internal/view"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/gossip"
+	"github.com/muster/muster/internal/alarm"
 	"github.com/muster/muster/internal/host"
 )
 
@@ -128,7 +129,7 @@ func (l *Loop) Run(ctx context.Context, network Network) error {
 		l.listArrived(now)
 		next := l.tellChanges(now)
 		l.fetchBehind(now)
-		if !l.cfg.Mailbox.Wait(ctx, earliest(next, l.fetcher.next)) {
+		if !l.cfg.Mailbox.Wait(ctx, alarm.Earliest(next, l.fetcher.next)) {
 			return nil
 		}
 	}
