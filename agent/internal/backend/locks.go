@@ -173,7 +173,7 @@ func (b *locks) FollowLocks(ctx context.Context) (stop func()) {
 	b.election.AddLockWatchers(1)
 	if v := b.view.Load(); v.State.Holders == nil && v.State.Leader != 0 {
 		select {
-		case <-v.SameKnowledge.Done():
+		case <-v.SameHoldersKnown.Done():
 		case <-time.After(patience(b.view, holdersTimeout)):
 		case <-ctx.Done():
 		}

@@ -42,9 +42,9 @@ type Store struct {
 type loop struct {
 	part    *kv.Part
 	mailbox *mailbox.Mailbox
-	// patience is a little longer than the state machine's own, which words its errors
+	// timeout is a little longer than the state machine's own, which words its errors
 	// better. It runs out only if the loop is stuck, or has not begun.
-	patience time.Duration
+	timeout time.Duration
 }
 
 // New returns the store of member self. run is a random number, new at each start.
@@ -109,7 +109,7 @@ func (s *Store) Write(ctx context.Context, w kv.Write) (_ kv.Result, err error) 
 		s.release(len(w.Value))
 		answers <- answer{result, err}
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.loop.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.loop.timeout)
 	defer cancel()
 	if !s.loop.offer(func(now time.Time) {
 		if ctx.Err() != nil { // A write must not begin long after its caller has moved on.
@@ -136,9 +136,9 @@ func (s *Store) Read(ctx context.Context, sel kv.Selection) (*kv.Copy, error) {
 	return s.Wait(ctx, sel, 0, 0)
 }
 
-// Wait is Read, but returns only once the selection has changed since a revision, or after
-// so long. It outlasts a change of leader, but not a longer time with none. All who read or wait for one selection share
-// their requests to the leader.
+// Wait is Read, but returns only once the selection has changed since the revision after,
+// or limit has passed. It outlasts a change of leader, but not a longer time with none.
+// All who read or wait for one selection share their requests to the leader.
 func (s *Store) Wait(ctx context.Context, sel kv.Selection, after uint64, limit time.Duration) (_ *kv.Copy, err error) {
 	defer s.tally.count(ctx, "read", &err)
 	if err := sel.Check(); err != nil {
@@ -218,7 +218,7 @@ func (l loop) start(r kv.Read) <-chan pageOrError {
 func (l loop) cancel(r kv.Read) { l.mailbox.Post(func(time.Time) { l.part.Cancel(r) }) }
 
 func (l loop) read(ctx context.Context, r kv.Read) (kv.Page, error) {
-	timer := time.NewTimer(l.patience)
+	timer := time.NewTimer(l.timeout)
 	defer timer.Stop()
 	select {
 	case a := <-l.start(r):

@@ -13,15 +13,15 @@ import (
 const (
 	// A check that falls flapFalls times, each soon after it rose, is flapping.
 	flapFalls = 3
-	// It must then pass for a whole hold before it counts as passing. The first
-	// hold is minHold or holdRuns intervals, whichever is longer, and each further
-	// fall doubles it, up to maxDoublings times.
-	minHold      = 5 * time.Second
-	holdRuns     = 5
-	maxDoublings = 4
-	// settledHolds is how many first holds a check must stay up for its earlier
-	// falls to be forgotten.
-	settledHolds = 6
+	// It must then pass for a whole probation before it counts as passing. The first
+	// probation is minProbation or probationRuns intervals, whichever is longer, and
+	// each further fall doubles it, up to maxDoublings times.
+	minProbation  = 5 * time.Second
+	probationRuns = 5
+	maxDoublings  = 4
+	// A check that stays up for settledAfter times its first probation has its earlier
+	// falls forgotten.
+	settledAfter = 6
 	// A new output with the same status is told rewordBurst times at once, and then
 	// once in rewordEvery. Otherwise a check that prints the time would tell the
 	// whole cluster at each run.
@@ -65,7 +65,9 @@ func (v *verdict) up() bool {
 	return v.shown.Status == api.CheckPassing || v.shown.Status == api.CheckWarning
 }
 
-func (v *verdict) firstHold() time.Duration { return max(minHold, holdRuns*v.check.Interval) }
+func (v *verdict) firstProbation() time.Duration {
+	return max(minProbation, probationRuns*v.check.Interval)
+}
 
 func (v *verdict) record(now time.Time, r result) {
 	if passing := r.status != api.CheckFailing; passing != v.passing || v.inARow == 0 {
@@ -86,8 +88,8 @@ func (v *verdict) recordPass(now time.Time, r result) {
 		}
 		// Consul's clients count on a report taking effect at once.
 		if v.falls >= flapFalls && (v.check.Kind != api.CheckTTL || v.check.ConsulID == "") {
-			if hold := v.firstHold() << min(v.falls-flapFalls, maxDoublings); now.Sub(v.streakFrom) < hold {
-				v.show(now, api.CheckFlapping, fmt.Sprintf("its check keeps failing and passing, and must now pass for %v", hold))
+			if probation := v.firstProbation() << min(v.falls-flapFalls, maxDoublings); now.Sub(v.streakFrom) < probation {
+				v.show(now, api.CheckFlapping, fmt.Sprintf("its check keeps failing and passing, and must now pass for %v", probation))
 				return
 			}
 		}
@@ -103,11 +105,11 @@ func (v *verdict) recordFailure(now time.Time, r result) {
 	switch {
 	case v.up() && v.inARow < v.check.Fall:
 		return
-	case v.up() && now.Sub(v.roseAt) >= settledHolds*v.firstHold():
+	case v.up() && now.Sub(v.roseAt) >= settledAfter*v.firstProbation():
 		v.falls = 1
 	case v.up():
 		v.falls++
-	case v.shown.Status == api.CheckFlapping && now.Sub(v.streakFrom) < v.firstHold():
+	case v.shown.Status == api.CheckFlapping && now.Sub(v.streakFrom) < v.firstProbation():
 		return // Either way it is not healthy, so the cluster need not hear of each turn.
 	}
 	v.show(now, api.CheckFailing, r.output)

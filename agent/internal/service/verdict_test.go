@@ -30,9 +30,9 @@ func TestRiseFallAndDamping(t *testing.T) {
 	}{
 		{"the first pass after a start is enough", 2, 3, "--+", "ddU"},
 		{"only results in a row count", 2, 2, "+-+--+-++", "UUUUddddU"},
-		{"a third quick fall is followed by a hold", 1, 1, "+-+-+-++++++", "UdUdUdfffffU"},
-		{"a failure starts the hold again, unannounced", 1, 1, "+-+-+-+++-++++++", "UdUdUdfffffffffU"},
-		{"a fall is never delayed, and doubles the hold", 1, 1, "+-+-+-++++++-+++++++++++", "UdUdUdfffffUdffffffffffU"},
+		{"a third quick fall is followed by a probation", 1, 1, "+-+-+-++++++", "UdUdUdfffffU"},
+		{"a failure starts the probation again, unannounced", 1, 1, "+-+-+-+++-++++++", "UdUdUdfffffffffU"},
+		{"a fall is never delayed, and doubles the probation", 1, 1, "+-+-+-++++++-+++++++++++", "UdUdUdfffffUdffffffffffU"},
 		{"flapping that ends in failure says so", 1, 1, "+-+-+-+------", "UdUdUdffffffd"},
 		{"old falls are forgotten", 1, 1, "+-+-" + plus + "-+", "UdUd" + up + "dU"},
 	} {

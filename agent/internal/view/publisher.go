@@ -42,8 +42,8 @@ type Publisher struct {
 	told   api.Leader
 	toldAt time.Time
 
-	readiness, knowledge, localServices, members factContext
-	onServicesBehind                             func(id uint64)
+	readiness, holdersKnown, localServices, members factContext
+	onServicesBehind                                func(id uint64)
 }
 
 // Update is one step from a View to the next.
@@ -135,14 +135,14 @@ func (p *Publisher) publish(u *Update, change func(*Update)) {
 	} else {
 		next.services = last.services
 	}
-	var endReadiness, endKnowledge, endLocalServices, endMembers func()
+	var endReadiness, endHoldersKnown, endLocalServices, endMembers func()
 	next.SameMembers, endMembers = p.members.renewIf(u.moved)
 	next.SameLocalServices, endLocalServices = p.localServices.renewIf(u.localServicesMoved)
 	next.SameReadiness, endReadiness = p.readiness.update(next.Self().Reason == "")
-	next.SameKnowledge, endKnowledge = p.knowledge.update(next.State.Holders != nil)
+	next.SameHoldersKnown, endHoldersKnown = p.holdersKnown.update(next.State.Holders != nil)
 	p.current.Store(&next)
 	endReadiness()
-	endKnowledge()
+	endHoldersKnown()
 	endLocalServices()
 	endMembers()
 	p.feed.Publish(func() api.Event {

@@ -29,8 +29,8 @@ type View struct {
 	Health   detector.Health
 	Changes  []api.LeaderChange
 	// SameReadiness ends when the local member turns ready or not ready, and
-	// SameKnowledge when the holders of locks become known or unknown.
-	SameReadiness, SameKnowledge context.Context
+	// SameHoldersKnown when the holders of locks become known or unknown.
+	SameReadiness, SameHoldersKnown context.Context
 	// SameLocalServices ends at any change to an instance on the local member.
 	SameLocalServices context.Context
 	// SameMembers ends at any change to a member or to its services.
