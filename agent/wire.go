@@ -36,7 +36,7 @@ import (
 //	                       disk
 //
 // The services have a third loop, spread, between their checks, gossip and the view. The
-// store runs on the election's loop. DNS reads the view, and Consul's API all three.
+// store runs on the election's loop. DNS and Consul's API are further listeners.
 //
 // To add a feature, build its part here from the view or from a sibling, add its
 // Run to parts, and pass it to the backend if it has routes.
