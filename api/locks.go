@@ -30,7 +30,8 @@ type Lock struct {
 	// Since is when the holder got the lock, and Once is its key, if it has one.
 	Since time.Time `json:"since,omitzero"`
 	Once  string    `json:"once,omitempty"`
-	// Failed is true if the last run that started has failed.
+	// Failed is true if the last run that started has failed. A retry that succeeds
+	// does not hide the failure of a later key.
 	Failed bool `json:"failed,omitempty"`
 	// Due is when the next run should have ended, if the last one said.
 	Due time.Time `json:"due,omitzero"`

@@ -109,7 +109,7 @@ type Lock struct {
 	Waiters []string
 	Last    *LockRun
 	// Earlier has runs before the last, oldest first. Unless the request named this
-	// lock, that is only the last one that started, if Last did not.
+	// lock, it goes back only to the last one that started and was no retry.
 	Earlier []LockRun
 	// Once, Began and Overdue are the holder's, as in a LockRun.
 	Once    string

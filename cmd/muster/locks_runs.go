@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/outcome"
 )
 
 func showLock(c *cli.Context, agent *client.Client, name string) error {
@@ -62,15 +63,17 @@ func describeHolder(out *page, l api.Lock, now time.Time) {
 
 // runRow has dashes for the times that a leader of the first release does not keep.
 func runRow(run api.LockRun, now time.Time) row {
-	ended, took, outcome := "-", "-", plain(run.Outcome)
+	ended, took, result := "-", "-", plain(run.Outcome)
 	if !run.Ended.IsZero() {
 		ended, took = clock(run.Ended, now), ageOf(run.Began, run.Ended)
 	}
 	if run.Failed {
-		outcome.style = red
+		result.style = red
 	}
 	if run.Retry {
-		outcome.text += " (a retry)"
+		result.text += " (a retry)"
 	}
-	return row{plain(ended), plain(ageOf(run.Ended, now)), plain(took), plain(run.Member), plainf("%d", run.Token), plain(orDash(run.Once)), outcome}
+	// A leader dates a silence when it notices it, which may be long after every agent was down.
+	result.text += orEarlier(run.Outcome == outcome.Expired && !run.Ended.IsZero())
+	return row{plain(ended), plain(ageOf(run.Ended, now)), plain(took), plain(run.Member), plainf("%d", run.Token), plain(orDash(run.Once)), result}
 }

@@ -6,6 +6,9 @@ package outcome
 
 import "strings"
 
+// Expired is what a leader writes for a holder that fell silent.
+const Expired = "expired"
+
 // Failed reports whether a run ended badly, or without a word. A holder that lets go as
 // it was asked to has done well, unless it ran for a once-key: that work is left undone.
 func Failed(outcome string, once bool) bool {
@@ -14,7 +17,7 @@ func Failed(outcome string, once bool) bool {
 		return status != "0"
 	}
 	switch gist {
-	case "failed", "lost", "expired", "killed":
+	case "failed", "lost", Expired, "killed":
 		return true
 	case "let go", "stopped":
 		return once

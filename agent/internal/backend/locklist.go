@@ -53,10 +53,10 @@ func lockBody(v *view.View, l leader.Lock) api.Lock {
 	if l.Last != nil {
 		body.LastRun = new(runBody(*l.Last))
 	}
+	body.Failed = hasFailed(runsOf(l))
 	body.Due = due(l.Began, l.Overdue) // A job may hang in its very first run.
 	for _, run := range slices.Backward(runsOf(l)) {
 		if !run.Unstarted {
-			body.Failed = runBody(run).Failed
 			if at := due(run.Ended, run.Overdue); !at.IsZero() {
 				body.Due = at
 			}
@@ -64,6 +64,24 @@ func lockBody(v *view.View, l leader.Lock) api.Lock {
 		}
 	}
 	return body
+}
+
+// hasFailed reports whether the last first try, or a retry since, has failed and not been
+// made good. A retry makes good only its own key: Monday's success leaves Tuesday failed.
+func hasFailed(runs []leader.LockRun) bool {
+	judged := map[string]bool{}
+	for _, run := range slices.Backward(runs) {
+		if run.Unstarted {
+			continue
+		}
+		if !judged[run.Once] && runBody(run).Failed {
+			return true
+		}
+		if judged[run.Once] = true; !run.Retry {
+			break
+		}
+	}
+	return false
 }
 
 func due(from time.Time, within time.Duration) time.Time {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/alarm"
+	"github.com/muster/muster/internal/outcome"
 	"github.com/muster/muster/leader/internal/wire"
 )
 
@@ -47,7 +48,7 @@ func (s *Server) sweep(now time.Time) {
 			s.sweepBy(e.expires)
 		default:
 			// A grant alone gives no validity, so one never renewed was never used.
-			e.ending = &wire.LockEnd{Token: g.Token, Outcome: "expired", Unstarted: !e.started}
+			e.ending = &wire.LockEnd{Token: g.Token, Outcome: outcome.Expired, Unstarted: !e.started}
 			s.touch(e)
 		}
 	}
@@ -131,6 +132,8 @@ func (s *Server) decide(now time.Time, e *entry) *wire.LockChange {
 		}
 		if used(keys, w.call.Once) {
 			change.Grant.Once, change.Grant.RetryOf = "", w.call.Once
+			// A retry is typed by hand. Without the job's --overdue it would turn that alert off.
+			change.Grant.OverdueNs = cmp.Or(w.call.OverdueNs, lastOfKey(l, e.ending, w.call.Once).GetGrant().GetOverdueNs())
 		}
 	}
 	return change

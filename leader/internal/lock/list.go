@@ -61,18 +61,16 @@ func Narrow(all []*wire.Lock, req *wire.LocksRequest) []*wire.Lock {
 	return nil
 }
 
-// listRuns adds a lock's runs to its entry in a listing. Unless all are wanted, that is
-// the last one and the last that started, which says how a job is doing.
+// listRuns adds a lock's runs to its entry in a listing. Unless all are wanted, those are
+// the last first try that did start, and every run since. They say how a job is doing.
 func listRuns(info, l *wire.Lock, all bool) {
 	if l.Last == nil {
 		return
 	}
-	info.Last = publicRun(l.Last)
-	if all {
-		info.Earlier = slices.Clone(earlier(l))
-	} else if l.Last.End.GetUnstarted() {
-		if run := lastStarted(l, nil, func(*wire.LockGrant) bool { return true }); run != nil {
-			info.Earlier = []*wire.LockRun{run}
-		}
+	runs := append(slices.Clone(earlier(l)), publicRun(l.Last))
+	from := len(runs) - 1
+	for from > 0 && (all || runs[from].End.GetUnstarted() || runs[from].Grant.GetRetryOf() != "") {
+		from--
 	}
+	info.Earlier, info.Last = runs[from:len(runs)-1], runs[len(runs)-1]
 }

@@ -65,17 +65,12 @@ func publicRun(r *wire.LockRun) *wire.LockRun {
 	}}
 }
 
-// lastStarted returns the latest run that did start and that matches, or nil. ending is
-// the end of the present grant, if that has been decided.
-func lastStarted(l *wire.Lock, ending *wire.LockEnd, matches func(*wire.LockGrant) bool) *wire.LockRun {
-	counts := func(r *wire.LockRun) bool { return r.GetEnd() != nil && !r.End.Unstarted && matches(r.Grant) }
-	for _, r := range []*wire.LockRun{{Grant: l.GetGrant(), End: ending}, l.GetLast()} {
-		if counts(r) {
-			return r
-		}
-	}
-	for _, r := range slices.Backward(earlier(l)) {
-		if counts(r) {
+// lastOfKey returns the latest run for a key that did start, or nil. ending is the end of
+// the present grant, if that has been decided.
+func lastOfKey(l *wire.Lock, ending *wire.LockEnd, key string) *wire.LockRun {
+	runs := append(slices.Clip(earlier(l)), l.GetLast(), &wire.LockRun{Grant: l.GetGrant(), End: ending})
+	for _, r := range slices.Backward(runs) {
+		if r.GetEnd() != nil && !r.End.Unstarted && KeyOf(r.Grant) == key {
 			return r
 		}
 	}
@@ -88,7 +83,7 @@ func whyNoRetry(l *wire.Lock, ending *wire.LockEnd, key string) (wire.LockResult
 	if ending == nil && KeyOf(l.GetGrant()) == key {
 		return 0, ""
 	}
-	switch run := lastStarted(l, ending, func(g *wire.LockGrant) bool { return KeyOf(g) == key }); {
+	switch run := lastOfKey(l, ending, key); {
 	case run == nil:
 		return wire.LockResult_STATE_INVALID, "this key has run, but how that ended is no longer known, so it is not retried: to run it anyway, give a new key"
 	case !outcome.Failed(run.End.Outcome, true):

@@ -145,6 +145,40 @@ func TestRetriesTakeTurnsUntilOneSucceeds(t *testing.T) {
 	j.expect(t, 5, skipped)
 }
 
+func TestARetryKeepsTheOverdueOfTheRunThatItRepeats(t *testing.T) {
+	j := newJobs(&wire.LockTable{})
+	j.call(1, &wire.LockCall{Op: wire.LockCall_OP_ACQUIRE, Once: "monday", OverdueNs: int64(26 * time.Hour)})
+	for i, step := range []struct{ asks, gets time.Duration }{{0, 26 * time.Hour}, {time.Hour, time.Hour}, {0, time.Hour}} {
+		session := uint64(2 + i)
+		j.call(session, &wire.LockCall{Op: wire.LockCall_OP_ACQUIRE, Once: "monday", Retry: true, OverdueNs: int64(step.asks)})
+		j.release(session-1, "exit 1")
+		if got := time.Duration(Find(j.table, "job").Grant.GetOverdueNs()); got != step.gets {
+			t.Errorf("retry %d asked for %v and has %v, want %v", i+1, step.asks, got, step.gets)
+		}
+	}
+}
+
+func TestAShortListingGoesBackToTheLastFirstTry(t *testing.T) {
+	j := newJobs(&wire.LockTable{})
+	for i, step := range []struct{ key, outcome, want string }{
+		{"monday", "exit 1", ""},
+		{"tuesday", "exit 1", ""},
+		{"monday", "exit 0", "tuesday"},
+		{"wednesday", "never started", "tuesday monday"},
+		{"wednesday", "exit 0", ""},
+	} {
+		j.acquire(uint64(1+i), step.key, true)
+		j.release(uint64(1+i), step.outcome)
+		var keys []string
+		for _, r := range j.List(noon, "")[0].Earlier {
+			keys = append(keys, KeyOf(r.Grant))
+		}
+		if got := strings.Join(keys, " "); got != step.want {
+			t.Errorf("after run %d the earlier runs are %q, want %q", i+1, got, step.want)
+		}
+	}
+}
+
 func TestARetryIsRefusedIfASuccessMayHaveBeenForgotten(t *testing.T) {
 	j := newJobs(&wire.LockTable{})
 	do := func(session uint64, key, outcome string) {
