@@ -169,8 +169,8 @@ func (st *storage) saveApart(changes map[string][]byte) error {
 // saveHistory goes past the monitor, which lets one write through at a time: a vote must
 // not queue behind the history. Nor is a member unfit because its history cannot be saved.
 func (st *storage) saveHistory(data []byte) error {
-	if !st.claimed.Load() {
-		return nil // The start may yet be refused. The next change brings another write.
+	if st.identity.Boot == 1 && !st.claimed.Load() {
+		return nil // A first start that is refused must leave the directory empty.
 	}
 	return st.unwatched.Save(map[string][]byte{historyKey: data})
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"net/netip"
+	"time"
 
 	"github.com/muster/muster/agent/internal/backend"
 	"github.com/muster/muster/agent/internal/consul"
@@ -17,6 +18,7 @@ import (
 	"github.com/muster/muster/agent/internal/readiness"
 	"github.com/muster/muster/agent/internal/roster"
 	"github.com/muster/muster/agent/internal/view"
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/detector"
 	"github.com/muster/muster/gossip"
 	"github.com/muster/muster/internal/host"
@@ -159,6 +161,10 @@ func wire(ctx context.Context, s settings, r resources, last *move) (*agent, err
 		func(ctx context.Context) error {
 			return past.Run(ctx, func() { views.RecordStop(host.TimeOfDay(clock)) })
 		},
+		history.Problems{
+			Log: past.Log, Member: self.Name, TimeOfDay: func() time.Time { return host.TimeOfDay(clock) },
+			List: func() []api.Problem { return backend.OwnProblems(views, node, store.disk.Problem()) },
+		}.Run,
 		keeper.Run,
 		func(ctx context.Context) error {
 			return store.disk.Watch(ctx, log, keeper.SetFault, store.rewriteIdentity)

@@ -27,6 +27,8 @@ const (
 	EventUser EventType = "user"
 	// EventService sets Service: an instance appeared, changed or was removed.
 	EventService EventType = "service"
+	// EventProblem is only in a History: a problem of the agent's own member began or ended.
+	EventProblem EventType = "problem"
 )
 
 // Event is one line of GET /v1/watch.

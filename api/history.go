@@ -14,7 +14,7 @@ type HistoryEntry struct {
 	Time time.Time `json:"time"`
 	// OrEarlier is true if the agent did not see it happen, but found it so at Time.
 	OrEarlier bool `json:"or_earlier,omitempty"`
-	// Type is EventLeader, EventVoter, EventMember or EventService.
+	// Type is EventLeader, EventVoter, EventMember, EventService or EventProblem.
 	Type EventType `json:"type"`
 	// Member is empty for a step in the upkeep of the voters, and for the loss of the leader.
 	Member string `json:"member,omitempty"`
@@ -23,6 +23,8 @@ type HistoryEntry struct {
 	// Status and Cause are Member's, with EventMember.
 	Status MemberStatus `json:"status,omitempty"`
 	Cause  Cause        `json:"cause,omitempty"`
+	// Code is that of a Problem, with EventProblem.
+	Code string `json:"code,omitempty"`
 	// Token is set for a new leader.
 	Token   uint64 `json:"token,omitempty"`
 	Message string `json:"message"`

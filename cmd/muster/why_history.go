@@ -60,6 +60,8 @@ func describeTimeline(out *page, entries []api.HistoryEntry, all bool, now time.
 			what, text = statusSpan(e.Status), withDetail(string(e.Cause), text)
 		case e.Type == api.EventService:
 			text = e.Service + " " + text
+		case e.Type == api.EventProblem:
+			what.style, text = yellow, withDetail(e.Code, text)
 		case e.Type == api.EventVoter:
 			what = plain("voters")
 		case e.Type == api.EventLeader && e.Member == "":

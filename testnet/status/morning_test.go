@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -110,14 +111,14 @@ func TestTheMorningAfterANightOfFaultsAndARestartOfEveryAgent(t *testing.T) {
 			t.Errorf("the leaders were %+v, and are now %+v", before.Changes, after.Changes)
 		}
 		for _, i := range night {
-			told := slices.DeleteFunc(slices.Clone(after.Entries), func(e api.HistoryEntry) bool {
+			matches := slices.DeleteFunc(slices.Clone(after.Entries), func(e api.HistoryEntry) bool {
 				return !i.isToldBy(e) || e.Time.Before(i.at) || e.Type == api.EventLeader && e.Token == 0
 			})
 			if i.words == "restarted" || i.kind == api.EventVoter { // The morning brings more of these.
-				told = slices.DeleteFunc(told, func(e api.HistoryEntry) bool { return e.Time.Sub(i.at) > time.Hour })
+				matches = slices.DeleteFunc(matches, func(e api.HistoryEntry) bool { return e.Time.Sub(i.at) > time.Hour })
 			}
-			if len(told) != 1 || told[0].Time.Sub(i.at) > 3*time.Second {
-				t.Errorf("%+v is told as %+v", i, told)
+			if len(matches) != 1 || matches[0].Time.Sub(i.at) > 3*time.Second {
+				t.Errorf("%+v is told as %+v", i, matches)
 			}
 		}
 
@@ -157,6 +158,88 @@ func TestAnAgentWithNoUsableHistoryStartsAndDatesTheLeaderTruly(t *testing.T) {
 		c.AwaitSettled(20 * time.Second)
 		if got := historyOf(t, c, name).Changes; len(got) != 1 || !got[0].Time.Equal(want[len(want)-1].Time) || got[0].OrEarlier {
 			t.Errorf("the leaders are %+v, but were %+v", got, want)
+		}
+	})
+}
+
+// told returns the entries of one type, as they would be read.
+func told(h api.History, kind api.EventType) (lines []string) {
+	for _, e := range h.Entries {
+		if e.Type == kind {
+			lines = append(lines, fmt.Sprintf("%s %s%s: %s", e.Member, e.Code, e.Cause, e.Message))
+		}
+	}
+	return lines
+}
+
+func TestAMemberThatStoppedWhileThisAgentWasDownIsNotSaidToHaveCrashed(t *testing.T) {
+	for want, stopped := range map[string][]string{
+		"left stopped: it said that it was stopping":                                      {"m1", "m3"}, // m2 is there to tell.
+		"failed : was already down when this agent started (m1 was refused a connection)": {"m1", "m2", "m3"},
+	} {
+		sim.Run(t, sim.Options{Members: 3}, func(t *testing.T, c *sim.Cluster) {
+			c.AwaitSettled(20 * time.Second)
+			time.Sleep(10 * time.Second)
+			for _, name := range stopped {
+				c.Stop(name)
+			}
+			time.Sleep(time.Minute)
+			c.Start("m1")
+			time.Sleep(10 * time.Second)
+
+			m, err := c.Host("m1").Client.Member(t.Context(), "m3")
+			if err != nil {
+				t.Fatal(err)
+			}
+			if last := m.History[len(m.History)-1]; fmt.Sprintf("%s %s: %s", last.Status, last.Cause, last.Message) != want || !last.OrEarlier {
+				t.Errorf("the last word on m3 is %+v, want %q, then or earlier", last, want)
+			}
+		})
+	}
+}
+
+func TestAMemberThatWasCutOffSaysSoAfterwards(t *testing.T) {
+	sim.Run(t, sim.Options{Members: 3}, func(t *testing.T, c *sim.Cluster) {
+		c.AwaitSettled(20 * time.Second)
+		cut := time.Now()
+		c.Isolate("m1")
+		time.Sleep(20 * time.Second)
+		c.Heal()
+		time.Sleep(20 * time.Second)
+
+		own := slices.DeleteFunc(historyOf(t, c, "m1").Entries, func(e api.HistoryEntry) bool { return e.Type != api.EventProblem })
+		if len(own) != 2 || own[0].Code != "isolated" || own[0].Time.Sub(cut) > 5*time.Second || own[1].Code != "isolated" || own[1].Time.Sub(cut) < 20*time.Second {
+			t.Errorf("m1 tells of %+v", own)
+		}
+		if lines := told(historyOf(t, c, "m2"), api.EventProblem); len(lines) > 0 {
+			t.Errorf("m2 had no problem of its own, but tells of %q", lines)
+		}
+	})
+}
+
+func TestARunWithTheWrongKeyIsRemembered(t *testing.T) {
+	sim.Run(t, sim.Options{Members: 3}, func(t *testing.T, c *sim.Cluster) {
+		c.AwaitSettled(20 * time.Second)
+		right := c.Host("m1").Config.Keys
+		c.Stop("m1")
+		c.Host("m1").Config.Keys = otherKey
+		c.Start("m1")
+		time.Sleep(15 * time.Second)
+		c.Stop("m1")
+		c.Host("m1").Config.Keys = right
+		c.Start("m1")
+		c.AwaitSettled(20 * time.Second)
+
+		h := historyOf(t, c, "m1")
+		own := slices.DeleteFunc(told(h, api.EventMember), func(line string) bool { return !strings.HasPrefix(line, "m1 ") })
+		started, stopped := "m1 : started", "m1 stopped: this agent stopped"
+		if !slices.Equal(own, []string{started, stopped, started, stopped, started}) {
+			t.Errorf("m1's runs are told as %q", own)
+		}
+		for _, name := range []string{"m1", "m2"} {
+			if lines := told(historyOf(t, c, name), api.EventProblem); !strings.Contains(strings.Join(lines, "\n"), name+" key-mismatch: ") {
+				t.Errorf("%s tells of %q", name, lines)
+			}
 		}
 	})
 }

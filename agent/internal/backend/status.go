@@ -55,6 +55,15 @@ func localProblems(views *view.Publisher, node *gossip.Node) []api.Problem {
 	return problems
 }
 
+// OwnProblems lists the problems that only this member has. It asks no other member.
+func OwnProblems(views *view.Publisher, node *gossip.Node, disk api.Problem) []api.Problem {
+	problems := append(localProblems(views, node), views.Load().HealthProblems()...)
+	if disk.Code != "" {
+		problems = append(problems, disk)
+	}
+	return problems
+}
+
 // quorumFacts asks the leader about the voters. It returns nil if not even
 // this member's own election loop answers in time, as when its disk hangs.
 func (b *status) quorumFacts(ctx context.Context) *leader.Status {

@@ -13,7 +13,7 @@ import (
 
 const (
 	// MaxFileBytes is more than a full log takes, whatever its texts.
-	MaxFileBytes = 2 << 20
+	MaxFileBytes = 3 << 20
 	// A change reaches every member at once, and is often followed by an election. So a
 	// write waits for one to two minGaps, which keeps it out of that election's way.
 	minGap = 2 * time.Second

@@ -67,6 +67,9 @@ func TestTheLargestFileIsWithinItsLimit(t *testing.T) {
 			if on.kind == api.EventLeader {
 				e.Service, e.Previous = "", quotes
 			}
+			if on.kind == api.EventProblem {
+				e.Service, e.Code = "", quotes
+			}
 			f.Log.Add(e)
 		}
 	}

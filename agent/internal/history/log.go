@@ -36,8 +36,9 @@ type shelf struct {
 
 var room = map[shelf]int{
 	{api.EventLeader, false}: 64, {api.EventLeader, true}: 64,
-	{api.EventVoter, false}:  128,
-	{api.EventMember, false}: 768, {api.EventMember, true}: 128,
+	{api.EventVoter, false}:   128,
+	{api.EventProblem, false}: 64,
+	{api.EventMember, false}:  768, {api.EventMember, true}: 128,
 	{api.EventService, false}: 384, {api.EventService, true}: 128,
 }
 
@@ -96,7 +97,7 @@ func (l *Log) markUnsaved() {
 
 func (l *Log) keep(e Entry) {
 	e.Member, e.Service, e.Previous = cut(e.Member, maxName), cut(e.Service, maxName), cut(e.Previous, maxName)
-	e.Reason, e.Message = cut(e.Reason, maxReason), cut(e.Message, maxMessage)
+	e.Reason, e.Code, e.Message = cut(e.Reason, maxReason), cut(e.Code, maxReason), cut(e.Message, maxMessage)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.added++

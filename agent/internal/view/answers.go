@@ -172,15 +172,21 @@ func (v *View) Status(now time.Time, state leader.State) api.Status {
 	if l.Leader == nil { // Beside a leader, a voter that is not ready is no trouble.
 		s.Problems = append(s.Problems, unready...)
 	}
+	s.Problems = append(s.Problems, v.HealthProblems()...)
+	return s
+}
+
+// HealthProblems lists what the detector has found wrong with this member's own network.
+func (v *View) HealthProblems() (problems []api.Problem) {
 	if v.Health.Isolated {
-		s.Problems = append(s.Problems, api.Problem{Code: "isolated",
+		problems = append(problems, api.Problem{Code: "isolated",
 			Message: "this member hears no other, so it may be the one that is cut off; check its network"})
 	}
 	if v.Health.Lossy {
-		s.Problems = append(s.Problems, api.Problem{Code: "packet-loss",
+		problems = append(problems, api.Problem{Code: "packet-loss",
 			Message: "most packets to this member are lost, so it is not ready and accuses nobody; check its network link"})
 	}
-	return s
+	return problems
 }
 
 // SaysNoLeader reports whether one of the problems explains why no member leads.

@@ -34,8 +34,12 @@ func (u *Update) recordMember(shown, prior, e *Entry, news string) {
 		return
 	}
 	change := api.Change{Time: u.wall, OrEarlier: late, Status: statuses[e.Status], Cause: Cause(e.Cause), Message: news}
-	if shown == nil && !e.Live() && e.Since.Before(u.wall) {
+	switch {
+	case shown == nil && !e.Live() && e.Since.Before(e.firstSeen):
 		change.Time, change.OrEarlier = e.Since, false // The roster remembers when it went down.
+	case shown == nil && late && e.Cause == detector.Crashed && !slices.ContainsFunc(e.Evidence, sawItGo):
+		// A member that was stopped in good order refuses connections just as one that crashed does.
+		change.Cause, change.Message = "", "was already down when this agent started ("+news+")"
 	}
 	e.history = appendBounded(e.history, change, maxHistory)
 	// Brief suspicions would crowd out all else, and keep the disk busy. So one is kept
@@ -49,6 +53,8 @@ func (u *Update) recordMember(shown, prior, e *Entry, news string) {
 	}
 	u.past.Add(memberRecord(e, change))
 }
+
+func sawItGo(o detector.Observation) bool { return o.Finding == detector.LinkClosed }
 
 func memberRecord(e *Entry, c api.Change) history.Entry {
 	return history.Entry{
@@ -90,8 +96,9 @@ func (u *Update) recall(prior, e *Entry) (news string, late bool) {
 
 // stoppedCleanly reports whether an entry is the stop of that very boot. One that crashed
 // in its first seconds has saved nothing, and leaves the stop before it as the last entry.
+// A run that no member admitted does not use up its number, so its stop has the next one.
 func stoppedCleanly(last history.Entry, boot uint64) bool {
-	return last.Status == api.Left && last.Boot == boot
+	return last.Status == api.Left && last.Boot >= boot
 }
 
 // newsSince words what has changed since a member's past. If nothing has, it dates the
