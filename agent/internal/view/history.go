@@ -1,6 +1,8 @@
 package view
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -122,12 +124,15 @@ func (u *Update) newsSince(past []history.Entry, e *Entry) string {
 	return ""
 }
 
-// RecordStop notes that this agent is stopping in good order.
-func (p *Publisher) RecordStop(timeOfDay time.Time) {
-	self := p.Load().Self()
+// RecordStop notes that this agent is stopping. why is context.Canceled if it was asked to.
+func (p *Publisher) RecordStop(timeOfDay time.Time, why error) {
+	self, message := p.Load().Self(), "this agent stopped"
+	if !errors.Is(why, context.Canceled) {
+		message = "this agent exited with an error: " + why.Error()
+	}
 	if last, _ := p.past.Last(self.Name, ""); last.Status != api.Left {
 		p.past.Add(history.Entry{ID: self.ID, Boot: self.Boot, HistoryEntry: api.HistoryEntry{
-			Time: timeOfDay, Type: api.EventMember, Member: self.Name, Status: api.Left, Cause: api.CauseStopped, Message: "this agent stopped",
+			Time: timeOfDay, Type: api.EventMember, Member: self.Name, Status: api.Left, Cause: api.CauseStopped, Message: message,
 		}})
 	}
 }

@@ -1,6 +1,8 @@
 package view
 
 import (
+	"context"
+	"errors"
 	"log/slog"
 	"testing"
 	"time"
@@ -19,11 +21,19 @@ func startBoot(boot uint64, past *history.Log) *Publisher {
 func TestTheCleanStopOfAnEarlierBootHidesNoCrash(t *testing.T) {
 	for boot, want := range map[uint64]string{2: "started", 3: "started, with no record of a clean stop"} {
 		past := history.New()
-		startBoot(1, past).RecordStop(time.Now())
+		startBoot(1, past).RecordStop(time.Now(), context.Canceled)
 		startBoot(boot, past)
 		if last, _ := past.Last("self", ""); last.Message != want {
 			t.Errorf("boot %d, after a clean stop of boot 1: %q", boot, last.Message)
 		}
+	}
+}
+
+func TestAnExitByErrorIsNotToldAsAStop(t *testing.T) {
+	past := history.New()
+	startBoot(1, past).RecordStop(time.Now(), errors.New("the socket is gone"))
+	if last, _ := past.Last("self", ""); last.Message != "this agent exited with an error: the socket is gone" {
+		t.Errorf("the last entry is %+v", last)
 	}
 }
 
