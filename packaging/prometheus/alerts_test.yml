@@ -192,6 +192,10 @@ tests:
       - {series: 'muster_lock_held{job="muster",instance="b",lock="nightly"}', values: _x4 0 0 1 0}
       - {series: 'muster_lock_last_run_failed{job="muster",instance="b",lock="vip-192.0.2.9"}', values: 1x7}
       - {series: 'muster_lock_held{job="muster",instance="b",lock="vip-192.0.2.9"}', values: 0x7}
+      - {series: 'muster_lock_last_run_failed{job="muster",instance="b",lock="vip-2001:db8::9"}', values: 1x7}
+      - {series: 'muster_lock_held{job="muster",instance="b",lock="vip-2001:db8::9"}', values: 0x7}
+      - {series: 'muster_lock_last_run_failed{job="muster",instance="b",lock="vip-report"}', values: 0x7 1}
+      - {series: 'muster_lock_held{job="muster",instance="b",lock="vip-report"}', values: 0x8}
     alert_rule_test:
       - {alertname: MusterJobFailed, eval_time: 1m}
       - alertname: MusterJobFailed
@@ -202,6 +206,11 @@ tests:
       - {alertname: MusterJobFailed, eval_time: 5m, exp_alerts: *failed}
       - {alertname: MusterJobFailed, eval_time: 6m}
       - {alertname: MusterJobFailed, eval_time: 7m}
+      - alertname: MusterJobFailed
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: muster, severity: warning, lock: vip-report}
+            exp_annotations: {summary: 'The last run of vip-report failed. See "muster locks vip-report".'}
 
   - name: a job is overdue from its time until its next run
     interval: 1m
