@@ -95,6 +95,9 @@ func runAgent(c *cli.Context) (err error) {
 		return err
 	}
 	if c.Bool("validate") {
+		if s.file.path == "" && c.NumFlags() == 1 {
+			note(c.App.ErrWriter, "no file was checked; to check one, give --config")
+		}
 		_, err := fmt.Fprintln(c.App.Writer, "the configuration is valid; no agent was started")
 		return err
 	}
@@ -227,7 +230,7 @@ func agentConfig(c *cli.Context) (cfg agent.Config, err error) {
 func readTokenFile(flag, path string) (string, error) {
 	token, err := readToken(path)
 	if err != nil {
-		return "", usagef(`%s: %w; make one with "muster keygen > %s"`, flag, err, path)
+		return "", usagef("%s: %w; %s", flag, err, adviceOnSecret(err, `make one with "muster keygen > `+path+`"`))
 	}
 	return token, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -163,6 +164,8 @@ func cutCommand(args []string) (name string, rest []string, err error) {
 			return args[i], slices.Concat(args[:i], args[i+1:]), nil
 		}
 		switch name, _, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "="); name {
+		case "token":
+			return "", nil, usagef("there is no --token, since other users can see a command's arguments; give --token-file")
 		case "h", "help":
 			return "help", args[i+1:], nil
 		case "v", "version":
@@ -189,6 +192,9 @@ func findCommand(commands []*cli.Command, name string) (*cli.Command, error) {
 			return cmd, nil
 		}
 		names = append(names, cmd.Name)
+	}
+	if name == "undrain" { // The closest name does the opposite.
+		return nil, usagef(`unknown command "undrain"; to end a drain, run "muster drain --release NAME"`)
 	}
 	if guess, ok := closest(name, names); ok {
 		return nil, usagef("unknown command %.80q; did you mean %q?", name, guess)
@@ -232,6 +238,8 @@ var mayBeEmpty = []string{"cluster", "zone", "check", "message", "join", "socket
 // mayBeZero lists the times for which 0 means something other than the default.
 var mayBeZero = []string{"--preempt", "--wait", "--replace-after", "--forget-after"}
 
+var inDays = regexp.MustCompile(`^\d+d`)
+
 // checkValue checks a value that came from source, a flag or a variable.
 func checkValue(flag cli.Flag, source, value string) error {
 	var want string
@@ -247,7 +255,9 @@ func checkValue(flag cli.Flag, source, value string) error {
 			want = "the number without a leading zero" // Package flag would read it as octal.
 		}
 	case *cli.DurationFlag:
-		if d, err := time.ParseDuration(value); err != nil {
+		if d, err := time.ParseDuration(value); err != nil && inDays.MatchString(value) {
+			want = "a time in hours: days are not a unit, so write 24h for each"
+		} else if err != nil {
 			want = "a time with a unit, such as 800ms, 10s or 5m"
 		} else if d <= 0 && !slices.Contains(mayBeZero, source) {
 			want = "a time above zero"
@@ -272,6 +282,8 @@ func checkArguments(cmd *cli.Command, args []string) error {
 	switch {
 	case slices.Contains(args, ""):
 		return usagef("an argument is empty; %s", strings.TrimSpace(usage))
+	case cmd.Name == "service" && (len(args) == 0 || args[0] == "list"):
+		return usagef(`to list the services, run "muster services"; %s`, usage)
 	case len(args) < limit-strings.Count(cmd.ArgsUsage, "["):
 		return usagef("an argument is missing; %s", usage)
 	case len(args) > limit && !strings.HasSuffix(cmd.ArgsUsage, "..."):

@@ -18,6 +18,9 @@ func TestCommandLinesKeepTheirMeaning(t *testing.T) {
 		"agent --check --zone=a":          "agent --validate=true --zone=a --",
 		"agent --check true --zone -a":    "agent --check=true --zone=-a --",
 		"agent --zone --no-vote":          "--zone needs a value, as in --zone ZONE",
+		"undrain db1":                     `unknown command "undrain"; to end a drain, run "muster drain --release NAME"`,
+		"--addr db1 --token abc members":  "there is no --token, since other users can see a command's arguments; give --token-file",
+		"service list":                    `to list the services, run "muster services"; usage: muster service [flags] add|remove|pass|warn|fail NAME`,
 		"agent --zoen a":                  "agent has no flag --zoen; did you mean --zone?",
 		"run a --ttl 5s -- ls -l -- b":    "run --ttl=5s -- a ls -l -- b",
 		"run --leader -- a b":             "run --leader=true -- a b",
@@ -26,7 +29,7 @@ func TestCommandLinesKeepTheirMeaning(t *testing.T) {
 		"run --leader --leader=0 a -- ls": "run --leader=true --leader=0 -- a ls",
 		"members --name a --name b":       "--name is given twice; join the patterns with |, as in 'a|b'",
 	} {
-		args, err := arrange([]*cli.Command{agentCommand(), membersCommand(), whyCommand(), runCommand()}, strings.Fields(line))
+		args, err := arrange([]*cli.Command{agentCommand(), membersCommand(), whyCommand(), runCommand(), serviceCommand()}, strings.Fields(line))
 		got := strings.Join(args, " ")
 		if err != nil {
 			got = err.Error()

@@ -54,7 +54,7 @@ func parseConfig(path, text string) (*configFile, error) {
 	}
 	root, line, err := tomltree.Parse([]byte(text))
 	if err != nil {
-		return nil, usagef(`%s:%d: %w; write TOML in UTF-8, each key once, as in name = "db1"`, path, line, err)
+		return nil, usagef(`%s:%d: %w; write TOML in UTF-8, each key once, with text and addresses in quotes, as in name = "db1"`, path, line, err)
 	}
 	for _, v := range root.Items {
 		if err := f.checkSections(v, v.Key); err != nil {
@@ -84,6 +84,9 @@ func (f *configFile) errorf(at *tomltree.Value, format string, args ...any) erro
 // checkSections refuses every section but [tag] and those of services. name is v's whole dotted key.
 func (f *configFile) checkSections(v *tomltree.Value, name string) error {
 	if v.Form == tomltree.Header && (name != "tag" || v.Kind != tomltree.Table) && !slices.Contains(serviceSections, name) {
+		if guess, ok := closest(name, serviceSections); ok && strings.HasPrefix(name, "service") {
+			return f.errorf(v, "unknown section %.80q; did you mean %q?", name, guess)
+		}
 		return f.errorf(v, "unknown section %.80q; the only ones are [tag] and [[service]], and settings go above them", name)
 	}
 	for _, item := range v.Items {

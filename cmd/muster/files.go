@@ -39,6 +39,15 @@ func withoutPath(err error) error {
 	return err
 }
 
+// adviceOnSecret says what to do about a secret's file that cannot be used. A file that
+// is only out of this user's reach must not be replaced, so that case has other advice.
+func adviceOnSecret(err error, replace string) string {
+	if errors.Is(err, os.ErrPermission) {
+		return "use sudo, or let this user read it"
+	}
+	return replace
+}
+
 func readToken(path string) (string, error) {
 	text, err := readSmallFile(path)
 	token := strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))

@@ -37,7 +37,8 @@ func readKeyFile(path string) ([][]byte, error) {
 		keys, err = parseKeys(text)
 	}
 	if err != nil {
-		return nil, usagef(`--key-file %s: %w; copy the cluster's key file there, or make a new cluster's with "muster keygen"`, path, withoutPath(err))
+		return nil, usagef("--key-file %s: %w; %s", path, withoutPath(err),
+			adviceOnSecret(err, `copy the cluster's key file there, or make a new cluster's with "muster keygen"`))
 	}
 	return keys, nil
 }

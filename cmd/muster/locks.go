@@ -17,7 +17,7 @@ func locksCommand() *cli.Command {
 		Name:      "locks",
 		Usage:     "List the locks, with their holders, waiters and last runs",
 		ArgsUsage: "[NAME]",
-		Description: `The leader keeps the list, so the exit status is 1 when there is none.
+		Description: `The leader keeps the list, so with no leader the exit status is 1.
 Below it is why a lock that is wanted has no holder, and who is asked to let go.
 With a name: that lock and its last 20 runs.
 

@@ -38,7 +38,7 @@ func clientFor(c *cli.Context) (*client.Client, error) {
 	if c.IsSet("token-file") {
 		token, err := readToken(c.String("token-file"))
 		if err != nil {
-			return nil, fmt.Errorf("--token-file: %w; name a copy of the agent's --http-token-file", withoutPath(err))
+			return nil, fmt.Errorf("--token-file: %w; %s", withoutPath(err), adviceOnSecret(err, "name a copy of the agent's --http-token-file"))
 		}
 		opts = append(opts, client.Token(token))
 	}

@@ -76,7 +76,7 @@ func suggestMember(ctx context.Context, agent *client.Client, name string, err e
 	if guess, ok := closest(name, names); ok {
 		return fmt.Errorf("%w (did you mean %q?)", err, guess)
 	}
-	return err
+	return fmt.Errorf(`%w; for a service or a lock, run "muster services NAME" or "muster locks NAME"`, err)
 }
 
 var causeWords = map[api.Cause]string{

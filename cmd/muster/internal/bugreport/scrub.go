@@ -69,6 +69,7 @@ func scrubObject(object map[string]any) {
 	_, hasReason := object["reason"]
 	for name, value := range object {
 		pairs, isMap := value.(map[string]any)
+		list, isList := value.([]any)
 		text, _ := value.(string)
 		switch {
 		case value == "":
@@ -79,6 +80,10 @@ func scrubObject(object map[string]any) {
 		case isMap && (name == "tags" || name == "meta" || name == "eligible"):
 			for key := range pairs {
 				pairs[key] = leftOut
+			}
+		case isList && name == "tags": // A service's.
+			for i := range list {
+				list[i] = leftOut
 			}
 		default:
 			object[name] = scrub(value)

@@ -23,3 +23,10 @@ func TestAnOutcomeKeepsOnlyMustersOwnWords(t *testing.T) {
 		}
 	}
 }
+
+func TestAServicesTagsAreLeftOut(t *testing.T) {
+	data, err := scrubbed(api.Services{Services: []api.Service{{Name: "web", Tags: []string{"secret"}}}}, nil)
+	if err != nil || strings.Contains(string(data), "secret") || !strings.Contains(string(data), `"web"`) {
+		t.Errorf("got %s, %v", data, err)
+	}
+}
