@@ -60,7 +60,10 @@ func (b batch) measure(ctx context.Context, o Options) (err error) {
 			err = errors.Join(err, p.close())
 		}
 	}()
-	b.each(func(p *point) error { return p.start(ctx) })
+	// Started all at once, the clusters starve each other, and some never form.
+	for _, p := range b {
+		p.err = p.start(ctx)
+	}
 	if err := underLoad(ctx, func() { b.each(func(p *point) error { return p.countFalseAlarms(ctx, o.MixFor) }) }); err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ type setting struct {
 	cost float64
 }
 
-// name is what Options.Only takes, such as serf-32-50ms.
+// name is what Options.Only takes, such as serf-32-200ms.
 func (s setting) name() string {
 	return fmt.Sprintf("%s-%d-%s", strings.ToLower(s.system.Name), s.size, s.pace)
 }
@@ -38,7 +38,7 @@ const (
 
 // Each ladder begins at its system's default. Its other steps are a factor of
 // about 1.4 apart, so that no system gains from a finer search than another's.
-// The large ladders stop a step earlier, where one cluster would take most of two cores.
+// The large ladders stop earlier, where one cluster already takes most of a core.
 var (
 	failAfters = map[int][]time.Duration{
 		small: {1500 * ms, 700 * ms, 500 * ms, 350 * ms, 250 * ms, 175 * ms},
@@ -46,7 +46,7 @@ var (
 	}
 	probeIntervals = map[int][]time.Duration{
 		small: {time.Second, 140 * ms, 100 * ms, 70 * ms, 50 * ms, 35 * ms, 25 * ms},
-		large: {time.Second, 100 * ms, 70 * ms, 50 * ms, 35 * ms},
+		large: {time.Second, 280 * ms, 200 * ms, 140 * ms, 100 * ms},
 	}
 	electionTimeouts = []time.Duration{time.Second, 560 * ms, 400 * ms, 280 * ms, 200 * ms, 140 * ms}
 )
