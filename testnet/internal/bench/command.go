@@ -28,7 +28,7 @@ func Command() *cli.Command {
 	return &cli.Command{
 		Name:  benchCommand,
 		Usage: "measure muster beside Serf, Consul, etcd and keepalived, and print Markdown tables",
-		Description: "Takes about 20 minutes, and wants an otherwise idle machine.\n\nThe trials:\n  " + strings.Join(Trials(), "\n  ") +
+		Description: "Takes about half an hour, and wants an otherwise idle machine.\n\nThe trials:\n  " + strings.Join(Trials(), "\n  ") +
 			"\n\nExamples:\n  muster-testnet bench > results.md\n  muster-testnet bench --only kill --systems muster --runs 200\n  muster-testnet bench --only fast-idle,fast-busy --window 10m\n  muster-testnet bench --only service,vip,dns",
 		Flags: []cli.Flag{
 			&cli.StringSliceFlag{Name: "only", Usage: "run only these `TRIALS`; kill stands for kill-5 and kill-32"},
