@@ -53,6 +53,8 @@ type storage struct {
 	dir       string
 	identity  identity
 	claimed   atomic.Bool
+	// stoppedUnadmitted lets the history be written without that; see noteStop.
+	stoppedUnadmitted atomic.Bool
 	// gossipRecords is what package gossip had stored when the agent started.
 	gossipRecords map[string][]byte
 }
@@ -166,11 +168,22 @@ func (st *storage) saveApart(changes map[string][]byte) error {
 	return st.disk.Save(changes)
 }
 
+// noteStop returns the last boot that is on the disk. A run that no member admitted, as with
+// the wrong key, has saved nothing. If it was asked to stop, it can no longer be refused, so
+// its history may be written, unless it was the first and the directory is still nobody's.
+func (st *storage) noteStop(why error) (boot uint64) {
+	if st.claimed.Load() {
+		return st.identity.Boot
+	}
+	st.stoppedUnadmitted.Store(errors.Is(why, context.Canceled) && st.identity.Boot > 1)
+	return st.identity.Boot - 1
+}
+
 // saveHistory goes past the monitor, which lets one write through at a time: a vote must
 // not queue behind the history. Nor is a member unfit because its history cannot be saved.
 func (st *storage) saveHistory(data []byte) error {
-	if st.identity.Boot == 1 && !st.claimed.Load() {
-		return nil // A first start that is refused must leave the directory empty.
+	if !st.claimed.Load() && !st.stoppedUnadmitted.Load() {
+		return nil // The start may yet be refused. The next change brings another write.
 	}
 	return st.unwatched.Save(map[string][]byte{historyKey: data})
 }

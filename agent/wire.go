@@ -159,7 +159,10 @@ func wire(ctx context.Context, s settings, r resources, last *move) (*agent, err
 		keys.Run,
 		rosterFile.Run,
 		func(ctx context.Context) error {
-			return past.Run(ctx, func() { views.RecordStop(host.TimeOfDay(clock), context.Cause(ctx)) })
+			return past.Run(ctx, func() {
+				why := context.Cause(ctx)
+				views.RecordStop(host.TimeOfDay(clock), store.noteStop(why), why)
+			})
 		},
 		history.Problems{
 			Log: past.Log, Member: self.Name, TimeOfDay: func() time.Time { return host.TimeOfDay(clock) },

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -236,9 +237,33 @@ func TestARunWithTheWrongKeyIsRemembered(t *testing.T) {
 		if !slices.Equal(own, []string{started, stopped, started, stopped, started}) {
 			t.Errorf("m1's runs are told as %q", own)
 		}
+		if lines := told(h, api.EventProblem); !slices.Contains(lines, "m1 key-mismatch: it is over") {
+			t.Errorf("m1 tells of %q", lines)
+		}
 		for _, name := range []string{"m1", "m2"} {
 			if lines := told(historyOf(t, c, name), api.EventProblem); !strings.Contains(strings.Join(lines, "\n"), name+" key-mismatch: ") {
 				t.Errorf("%s tells of %q", name, lines)
+			}
+		}
+	})
+}
+
+func TestARefusedStartWritesNothing(t *testing.T) {
+	sim.Run(t, sim.Options{Members: 2}, func(t *testing.T, c *sim.Cluster) {
+		c.AwaitSettled(20 * time.Second)
+		time.Sleep(10 * time.Second)
+		c.Stop("m2")
+		// m2's host is given a copy of the directory of m1, which is still running.
+		copied := c.Host("m1").Stored()
+		c.Host("m2").SetStored(copied)
+		c.Host("m2").Config.Name = "m1"
+		c.Start("m2")
+		if err := c.AwaitExit(10*time.Second, "m2"); err == nil {
+			t.Fatal("the copy was not refused")
+		}
+		for key, now := range c.Host("m2").Stored() {
+			if len(copied["history"]) == 0 || !bytes.Equal(copied[key], now) {
+				t.Errorf("%s was %s, and is now %s", key, copied[key], now)
 			}
 		}
 	})

@@ -56,6 +56,18 @@ func TestAnOlderEntryNeverOutlastsANewerOneOfItsMember(t *testing.T) {
 	}
 }
 
+func TestAProblemThatFlapsPushesOutNoOther(t *testing.T) {
+	l := New()
+	problems := Problems{Log: l, Member: "db1"}
+	problems.add(night, "isolated", "it hears no other")
+	for range 1000 {
+		problems.add(night, "disk-slow", "writes are slow")
+	}
+	if first := l.Entries(api.EventProblem)[0]; first.Code != "isolated" {
+		t.Errorf("the first entry is %+v", first)
+	}
+}
+
 func TestTheLargestFileIsWithinItsLimit(t *testing.T) {
 	f, _ := newFile(nil)
 	quotes := strings.Repeat(`"`, 5000)

@@ -43,7 +43,7 @@ var room = map[shelf]int{
 }
 
 const (
-	// perSubject keeps one member or one service from filling its shelf.
+	// perSubject keeps one member, service or problem from filling its shelf.
 	perSubject = 32
 	// maxName is no less than the longest name of a member, or ID of a service.
 	maxName    = 128
@@ -51,8 +51,8 @@ const (
 	maxMessage = 200
 )
 
-// subject is a member, or one of its services.
-type subject struct{ member, service string }
+// subject is a member, one of its services or one of its problems.
+type subject struct{ member, service, code string }
 
 // Log is safe for concurrent use. No method waits for the disk, so the loops may call it.
 type Log struct {
@@ -79,7 +79,7 @@ func New() *Log {
 func (e *Entry) shelf() shelf { return shelf{e.Type, e.Routine} }
 
 func (e *Entry) subject() (s subject, has bool) {
-	return subject{e.Member, e.Service}, e.Type == api.EventMember || e.Type == api.EventService
+	return subject{e.Member, e.Service, e.Code}, e.Type == api.EventMember || e.Type == api.EventService || e.Type == api.EventProblem
 }
 
 // Add keeps an entry, and drops the oldest of its kind if there is no room.
@@ -148,14 +148,14 @@ func cut(text string, limit int) string {
 func (l *Log) About(member, service string) []Entry {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return copies(l.subjects[subject{cut(member, maxName), cut(service, maxName)}])
+	return copies(l.subjects[subject{member: cut(member, maxName), service: cut(service, maxName)}])
 }
 
 // Last is the newest entry that About would return.
 func (l *Log) Last(member, service string) (e Entry, found bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if list := l.subjects[subject{cut(member, maxName), cut(service, maxName)}]; len(list) > 0 {
+	if list := l.subjects[subject{member: cut(member, maxName), service: cut(service, maxName)}]; len(list) > 0 {
 		return list[len(list)-1].Entry, true
 	}
 	return Entry{}, false

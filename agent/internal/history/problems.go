@@ -14,6 +14,8 @@ import (
 // moment in which the member has not joined yet, and that is no news.
 const problemPoll = time.Second
 
+const problemOver = "it is over"
+
 // Problems notes when each of the local member's own problems begins and ends. A member
 // that is cut off sees all the others fail, so without these its history would blame them.
 type Problems struct {
@@ -26,6 +28,7 @@ type Problems struct {
 
 // Run looks for changes until ctx ends.
 func (p Problems) Run(ctx context.Context) error {
+	p.closeEarlier()
 	// firstSeen has the problems of the last look, and recorded those that are in the log.
 	firstSeen, recorded := map[string]time.Time{}, map[string]bool{}
 	for sleep.For(ctx, problemPoll) == nil {
@@ -40,7 +43,7 @@ func (p Problems) Run(ctx context.Context) error {
 				p.add(firstSeen[code], code, message)
 			case !lasts:
 				if recorded[code] {
-					p.add(now, code, "it is over")
+					p.add(now, code, problemOver)
 				}
 				delete(firstSeen, code)
 				delete(recorded, code)
@@ -53,6 +56,21 @@ func (p Problems) Run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// closeEarlier ends the problems that the last run still had. A restart is the usual cure,
+// and one that is still there begins again within seconds.
+func (p Problems) closeEarlier() {
+	last := map[string]Entry{}
+	for _, e := range p.Log.Entries(api.EventProblem) {
+		last[e.Code] = e
+	}
+	for _, code := range slices.Sorted(maps.Keys(last)) {
+		if e := last[code]; e.Message != problemOver {
+			e.Time, e.OrEarlier, e.Message = p.TimeOfDay(), true, problemOver
+			p.Log.Add(e)
+		}
+	}
 }
 
 func (p Problems) add(at time.Time, code, message string) {

@@ -98,9 +98,8 @@ func (u *Update) recall(prior, e *Entry) (news string, late bool) {
 
 // stoppedCleanly reports whether an entry is the stop of that very boot. One that crashed
 // in its first seconds has saved nothing, and leaves the stop before it as the last entry.
-// A run that no member admitted does not use up its number, so its stop has the next one.
 func stoppedCleanly(last history.Entry, boot uint64) bool {
-	return last.Status == api.Left && last.Boot >= boot
+	return last.Status == api.Left && last.Boot == boot
 }
 
 // newsSince words what has changed since a member's past. If nothing has, it dates the
@@ -124,14 +123,15 @@ func (u *Update) newsSince(past []history.Entry, e *Entry) string {
 	return ""
 }
 
-// RecordStop notes that this agent is stopping. why is context.Canceled if it was asked to.
-func (p *Publisher) RecordStop(timeOfDay time.Time, why error) {
+// RecordStop notes that this agent is stopping. boot is the last one that it has saved, and
+// why is context.Canceled if it was asked to stop.
+func (p *Publisher) RecordStop(timeOfDay time.Time, boot uint64, why error) {
 	self, message := p.Load().Self(), "this agent stopped"
 	if !errors.Is(why, context.Canceled) {
 		message = "this agent exited with an error: " + why.Error()
 	}
 	if last, _ := p.past.Last(self.Name, ""); last.Status != api.Left {
-		p.past.Add(history.Entry{ID: self.ID, Boot: self.Boot, HistoryEntry: api.HistoryEntry{
+		p.past.Add(history.Entry{ID: self.ID, Boot: boot, HistoryEntry: api.HistoryEntry{
 			Time: timeOfDay, Type: api.EventMember, Member: self.Name, Status: api.Left, Cause: api.CauseStopped, Message: message,
 		}})
 	}

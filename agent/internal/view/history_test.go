@@ -21,7 +21,7 @@ func startBoot(boot uint64, past *history.Log) *Publisher {
 func TestTheCleanStopOfAnEarlierBootHidesNoCrash(t *testing.T) {
 	for boot, want := range map[uint64]string{2: "started", 3: "started, with no record of a clean stop"} {
 		past := history.New()
-		startBoot(1, past).RecordStop(time.Now(), context.Canceled)
+		startBoot(1, past).RecordStop(time.Now(), 1, context.Canceled)
 		startBoot(boot, past)
 		if last, _ := past.Last("self", ""); last.Message != want {
 			t.Errorf("boot %d, after a clean stop of boot 1: %q", boot, last.Message)
@@ -31,7 +31,7 @@ func TestTheCleanStopOfAnEarlierBootHidesNoCrash(t *testing.T) {
 
 func TestAnExitByErrorIsNotToldAsAStop(t *testing.T) {
 	past := history.New()
-	startBoot(1, past).RecordStop(time.Now(), errors.New("the socket is gone"))
+	startBoot(1, past).RecordStop(time.Now(), 1, errors.New("the socket is gone"))
 	if last, _ := past.Last("self", ""); last.Message != "this agent exited with an error: the socket is gone" {
 		t.Errorf("the last entry is %+v", last)
 	}
