@@ -57,7 +57,7 @@ func describeLocks(out *page, list api.Locks, now time.Time) {
 		if l.Holder != nil {
 			holder, token = span{green, *l.Holder}, plain(strconv.FormatUint(l.Token, 10))
 		}
-		rows = append(rows, row{plain(l.Name), holder, token, plain(firstWaiters(l.Waiters)), plain(lastRun(l.LastRun, now))})
+		rows = append(rows, row{plain(l.Name), holder, token, plain(firstWaiters(l.Waiters)), plain(lastRun(l, now))})
 	}
 	out.table("", rows)
 	out.section("Overdue:", overdue)
@@ -86,7 +86,8 @@ func firstWaiters(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:shownPerLock], ","), len(names)-shownPerLock)
 }
 
-func lastRun(run *api.LockRun, now time.Time) string {
+func lastRun(l api.Lock, now time.Time) string {
+	run := l.LastRun
 	if run == nil {
 		return "-"
 	}
@@ -96,6 +97,9 @@ func lastRun(run *api.LockRun, now time.Time) string {
 	}
 	if !run.Ended.IsZero() {
 		text += ", " + ageOf(run.Ended, now) + " ago"
+	}
+	if l.Failed && !run.Failed {
+		text += "; an earlier run has failed"
 	}
 	return text
 }

@@ -1,6 +1,11 @@
 package main
 
-import "testing"
+import (
+	"testing"
+	"time"
+
+	"github.com/muster/muster/api"
+)
 
 func TestALongQueueOfWaitersIsCutShort(t *testing.T) {
 	for want, waiters := range map[string][]string{
@@ -11,5 +16,12 @@ func TestALongQueueOfWaitersIsCutShort(t *testing.T) {
 		if got := firstWaiters(waiters); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestAGoodLastRunDoesNotHideAFailedOne(t *testing.T) {
+	l := api.Lock{Failed: true, LastRun: &api.LockRun{Member: "db1", Outcome: "exit 0", Once: "monday", Retry: true}}
+	if got := lastRun(l, time.Now()); got != "db1: exit 0, for monday; an earlier run has failed" {
+		t.Errorf("got %q", got)
 	}
 }

@@ -99,10 +99,10 @@ groups:
 
       # Only the leader reports locks. One that is held again is being retried, or has failed over.
       - alert: MusterJobFailed
-        expr: max by (job, lock) (muster_lock_last_run_failed{lock!~"vip-([0-9.]+|[0-9a-f]*:[0-9a-f:.]+)"} == 1 and muster_lock_held == 0)
+        expr: max by (job, lock) (muster_lock_last_run_failed{lock!~"vip-(([0-9]+[.]){3}[0-9]+|[0-9a-f]*:[0-9a-f:.]+)"} == 1 and muster_lock_held == 0)
         labels: {severity: warning}
         annotations:
-          summary: 'The last run of {{ $labels.lock }} failed. See "muster locks {{ $labels.lock }}".'
+          summary: 'A run of {{ $labels.lock }} has failed. See "muster locks {{ $labels.lock }}".'
 
       - alert: MusterJobOverdue
         expr: time() - max by (job, lock) (muster_lock_due_timestamp_seconds) > 0
@@ -111,14 +111,14 @@ groups:
           summary: 'No run of {{ $labels.lock }} has ended in time. See "muster locks {{ $labels.lock }}".'
 
       - alert: MusterLockUnheld
-        expr: max by (job, lock) (muster_lock_wanted{lock!~"vip-([0-9.]+|[0-9a-f]*:[0-9a-f:.]+)"} == 1 and muster_lock_held == 0)
+        expr: max by (job, lock) (muster_lock_wanted{lock!~"vip-(([0-9]+[.]){3}[0-9]+|[0-9a-f]*:[0-9a-f:.]+)"} == 1 and muster_lock_held == 0)
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: 'The lock {{ $labels.lock }} is wanted, and has no holder. "muster locks" says why.'
 
       - alert: MusterAddressUnheld
-        expr: max by (job, lock) (muster_lock_wanted{lock=~"vip-([0-9.]+|[0-9a-f]*:[0-9a-f:.]+)"} == 1 and muster_lock_held == 0)
+        expr: max by (job, lock) (muster_lock_wanted{lock=~"vip-(([0-9]+[.]){3}[0-9]+|[0-9a-f]*:[0-9a-f:.]+)"} == 1 and muster_lock_held == 0)
         for: 30s
         labels: {severity: critical}
         annotations:

@@ -194,23 +194,23 @@ tests:
       - {series: 'muster_lock_held{job="muster",instance="b",lock="vip-192.0.2.9"}', values: 0x7}
       - {series: 'muster_lock_last_run_failed{job="muster",instance="b",lock="vip-2001:db8::9"}', values: 1x7}
       - {series: 'muster_lock_held{job="muster",instance="b",lock="vip-2001:db8::9"}', values: 0x7}
-      - {series: 'muster_lock_last_run_failed{job="muster",instance="b",lock="vip-report"}', values: 0x7 1}
-      - {series: 'muster_lock_held{job="muster",instance="b",lock="vip-report"}', values: 0x8}
+      - {series: 'muster_lock_last_run_failed{job="muster",instance="b",lock="vip-2026"}', values: 0x7 1}
+      - {series: 'muster_lock_held{job="muster",instance="b",lock="vip-2026"}', values: 0x8}
     alert_rule_test:
       - {alertname: MusterJobFailed, eval_time: 1m}
       - alertname: MusterJobFailed
         eval_time: 2m
         exp_alerts: &failed
           - exp_labels: {job: muster, severity: warning, lock: nightly}
-            exp_annotations: {summary: 'The last run of nightly failed. See "muster locks nightly".'}
+            exp_annotations: {summary: 'A run of nightly has failed. See "muster locks nightly".'}
       - {alertname: MusterJobFailed, eval_time: 5m, exp_alerts: *failed}
       - {alertname: MusterJobFailed, eval_time: 6m}
       - {alertname: MusterJobFailed, eval_time: 7m}
       - alertname: MusterJobFailed
         eval_time: 8m
         exp_alerts:
-          - exp_labels: {job: muster, severity: warning, lock: vip-report}
-            exp_annotations: {summary: 'The last run of vip-report failed. See "muster locks vip-report".'}
+          - exp_labels: {job: muster, severity: warning, lock: vip-2026}
+            exp_annotations: {summary: 'A run of vip-2026 has failed. See "muster locks vip-2026".'}
 
   - name: a job is overdue from its time until its next run
     interval: 1m

@@ -17,7 +17,7 @@ func (out scrape) locks(locks []api.Lock) {
 		}
 		gauge("lock_held", "1 if the lock has a holder.", oneIf(l.Holder != nil))
 		gauge("lock_wanted", "1 if a program wants the lock and does not hold it, or it is an address that was not stopped on purpose.", oneIf(isWanted(l)))
-		gauge("lock_last_run_failed", "1 if the last run that started has failed.", oneIf(l.Failed))
+		gauge("lock_last_run_failed", "1 if the last run that started has failed, or was a retry that left a later key failed.", oneIf(l.Failed))
 		if l.LastRun != nil && !l.LastRun.Ended.IsZero() {
 			gauge("lock_last_run_timestamp_seconds", "When the lock's last run ended.", seconds(l.LastRun.Ended))
 		}

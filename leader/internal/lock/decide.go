@@ -132,8 +132,9 @@ func (s *Server) decide(now time.Time, e *entry) *wire.LockChange {
 		}
 		if used(keys, w.call.Once) {
 			change.Grant.Once, change.Grant.RetryOf = "", w.call.Once
-			// A retry is typed by hand. Without the job's --overdue it would turn that alert off.
-			change.Grant.OverdueNs = cmp.Or(w.call.OverdueNs, lastOfKey(l, e.ending, w.call.Once).GetGrant().GetOverdueNs())
+		}
+		if w.call.Retry { // It is typed by hand, and without the job's --overdue would turn that alert off.
+			change.Grant.OverdueNs = cmp.Or(w.call.OverdueNs, cmp.Or(g, l.GetLast().GetGrant()).GetOverdueNs())
 		}
 	}
 	return change

@@ -145,12 +145,15 @@ func TestRetriesTakeTurnsUntilOneSucceeds(t *testing.T) {
 	j.expect(t, 5, skipped)
 }
 
-func TestARetryKeepsTheOverdueOfTheRunThatItRepeats(t *testing.T) {
+func TestARetryKeepsTheOverdueOfTheRunBefore(t *testing.T) {
 	j := newJobs(&wire.LockTable{})
 	j.call(1, &wire.LockCall{Op: wire.LockCall_OP_ACQUIRE, Once: "monday", OverdueNs: int64(26 * time.Hour)})
-	for i, step := range []struct{ asks, gets time.Duration }{{0, 26 * time.Hour}, {time.Hour, time.Hour}, {0, time.Hour}} {
+	for i, step := range []struct {
+		key        string
+		asks, gets time.Duration
+	}{{"monday", 0, 26 * time.Hour}, {"monday", time.Hour, time.Hour}, {"a day that was missed", 0, time.Hour}} {
 		session := uint64(2 + i)
-		j.call(session, &wire.LockCall{Op: wire.LockCall_OP_ACQUIRE, Once: "monday", Retry: true, OverdueNs: int64(step.asks)})
+		j.call(session, &wire.LockCall{Op: wire.LockCall_OP_ACQUIRE, Once: step.key, Retry: true, OverdueNs: int64(step.asks)})
 		j.release(session-1, "exit 1")
 		if got := time.Duration(Find(j.table, "job").Grant.GetOverdueNs()); got != step.gets {
 			t.Errorf("retry %d asked for %v and has %v, want %v", i+1, step.asks, got, step.gets)

@@ -73,8 +73,8 @@ function queueCell(lock) {
     el("div", "clamp", link(s.member), " ", titled("dim", "stands by: " + s.reason))));
 }
 
-function lastRunCell({last_run: run}) {
-  return run ? td(el("div", "clamp", titled("", run.outcome || "released")), el("span", "dim", "on "), link(run.member), " ", ...run.ended ? [clock(run.ended)] : []) : td();
+function lastRunCell({last_run: run, failed}) {
+  return run ? td(el("div", "clamp", titled("", (run.outcome || "released") + (failed && !run.failed ? "; an earlier run has failed" : ""))), el("span", "dim", "on "), link(run.member), " ", ...run.ended ? [clock(run.ended)] : []) : td();
 }
 
 function drawLocks() {
