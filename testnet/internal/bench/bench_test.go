@@ -154,10 +154,15 @@ func TestBrokenAgentFailsTheRunAndGetsNoFigures(t *testing.T) {
 func TestStolenTimeIsAShareOfTheTrial(t *testing.T) {
 	// The last two fields count guests, whose time is already in the first two.
 	before, after := parseTicks("cpu  100 0 50 800 10 0 5 35 7 0\ncpu0 1"), parseTicks("cpu  120 0 60 845 10 0 5 60 9 0\ncpu0 1")
-	if got := after.stolenSince(before); got != "25%" {
-		t.Errorf("stolen %s, want 25%%", got)
+	j := &job{}
+	c := j.cell(timings, "Write")
+	if j.noteStolen(before, after); c.stolen != "25%" {
+		t.Errorf("stolen %s, want 25%%", c.stolen)
 	}
-	if got := parseTicks("").stolenSince(ticks{}); got != "-" {
+	if j.noteStolen(ticks{all: 5000, stolen: 70}, ticks{all: 5150, stolen: 70}); c.stolen != "10%" {
+		t.Errorf("after a second round in which nothing was stolen, stolen %s, want 10%%", c.stolen)
+	}
+	if got := parseTicks("").stolenShare(); got != "-" {
 		t.Errorf("with no counters, stolen %s", got)
 	}
 }

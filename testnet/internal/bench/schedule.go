@@ -153,15 +153,20 @@ func (j *job) measure(ctx context.Context) {
 		j.bench.progress.Printf("%s of %s: started", j.name, j.system)
 		before := readTicks()
 		j.err = j.run(ctx, j)
-		stolen := readTicks().stolenSince(before)
-		for _, c := range j.cells {
-			c.stolen = stolen
-		}
+		j.noteStolen(before, readTicks())
 	}
 	if j.Cluster != nil {
 		j.err = errors.Join(j.err, j.Close())
 	}
 	if ctx.Err() == nil {
 		j.bench.progress.Printf("%s of %s: %v after %s", j.name, j.system, cmp.Or(j.err, errors.New("done")), time.Since(start).Round(time.Second))
+	}
+}
+
+// noteStolen adds one round to the job's processor time, since its rows hold the samples of all rounds.
+func (j *job) noteStolen(before, after ticks) {
+	j.elapsed.add(before, after)
+	for _, c := range j.cells {
+		c.stolen = j.elapsed.stolenShare()
 	}
 }

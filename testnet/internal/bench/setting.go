@@ -22,10 +22,10 @@ func (b *bench) describeSetting(ctx context.Context) string {
 `, b.Describe(ctx), network)
 }
 
-// ticks is the machine's processor time so far.
+// ticks is an amount of the machine's processor time.
 type ticks struct{ all, stolen uint64 }
 
-// readTicks gives zeros except on Linux.
+// readTicks gives the time since boot, or zeros except on Linux.
 func readTicks() ticks {
 	stat, _ := os.ReadFile("/proc/stat")
 	return parseTicks(string(stat))
@@ -39,10 +39,16 @@ func parseTicks(stat string) (t ticks) {
 	return t
 }
 
-// stolenSince is the share of processor time that a hypervisor has withheld.
-func (t ticks) stolenSince(start ticks) string {
-	if t.all == start.all {
+// add counts the time between two readings.
+func (t *ticks) add(before, after ticks) {
+	t.all += after.all - before.all
+	t.stolen += after.stolen - before.stolen
+}
+
+// stolenShare is the share of the processor time that a hypervisor withheld.
+func (t ticks) stolenShare() string {
+	if t.all == 0 {
 		return "-"
 	}
-	return fmt.Sprintf("%.0f%%", 100*float64(t.stolen-start.stolen)/float64(t.all-start.all))
+	return fmt.Sprintf("%.0f%%", 100*float64(t.stolen)/float64(t.all))
 }

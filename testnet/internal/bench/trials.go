@@ -164,5 +164,7 @@ type job struct {
 	cells []*cell
 	// meanSent is the kilobytes a second that an idle member sent.
 	meanSent float64
-	err      error
+	// elapsed is the machine's processor time during the job's runs.
+	elapsed ticks
+	err     error
 }
