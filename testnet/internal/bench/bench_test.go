@@ -1,13 +1,21 @@
 package bench
 
 import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
 	"io"
 	"log"
+	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 	"github.com/muster/muster/testnet/internal/procnet"
 )
@@ -173,5 +181,30 @@ func TestTwoTablesMayShareARowsTitle(t *testing.T) {
 	j.cell(elections, "calm").text = "0"
 	if got := j.cell(mistakes, "calm").text; got != "1 (1)" {
 		t.Errorf("the false failures read %q", got)
+	}
+}
+
+func TestDroppedWatchDoesNotPassForACalmLeader(t *testing.T) {
+	agent, err := client.New(client.Dialer(func(context.Context) (net.Conn, error) {
+		ours, theirs := net.Pipe()
+		go func() {
+			defer theirs.Close()
+			if _, err := http.ReadRequest(bufio.NewReader(theirs)); err != nil {
+				return
+			}
+			// The lease lapses once, though two events say so. Then the stream ends.
+			fmt.Fprint(theirs, "HTTP/1.1 200 OK\r\n\r\n")
+			for _, self := range []bool{true, false, false, true} {
+				_ = json.NewEncoder(theirs).Encode(api.Event{Type: api.EventLeader, Leader: &api.Leader{Self: self}})
+			}
+		}()
+		return ours, nil
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer agent.Close()
+	if lapses, err := countLapses(t.Context(), agent, time.Minute); lapses != 1 || err == nil {
+		t.Errorf("got %d lapses and the error %v, want 1 and an error", lapses, err)
 	}
 }

@@ -2,7 +2,10 @@ package bench
 
 import (
 	"context"
+	"fmt"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
@@ -86,6 +89,31 @@ func nextHolder(ctx context.Context, agents []*client.Client) int {
 	case <-ctx.Done():
 		return 0
 	}
+}
+
+// countLapses watches a leader for a time, and counts how often it loses the lease.
+// A watch that ends early is an error, since its count would pass for a calm leader's.
+func countLapses(ctx context.Context, leader *client.Client, window time.Duration) (lapses int, err error) {
+	err = during(ctx, func(ctx context.Context, g *errgroup.Group) error {
+		g.Go(func() error {
+			held := true
+			for e, err := range leader.Watch(ctx, api.EventLeader) {
+				if err != nil {
+					return fmt.Errorf("watch the leader: %w", err)
+				}
+				if e.Leader == nil {
+					continue
+				}
+				if held && !e.Leader.Self {
+					lapses++
+				}
+				held = e.Leader.Self
+			}
+			return nil
+		})
+		return sleep.For(ctx, window)
+	})
+	return lapses, err
 }
 
 func longest(gaps []time.Duration) time.Duration {

@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/sleep"
 )
@@ -178,7 +177,7 @@ func lockMany(ctx context.Context, j *job) error {
 		defer agent.Close()
 		agents = append(agents, agent)
 	}
-	var held, ended, leaderEvents atomic.Int64
+	var held, ended atomic.Int64
 	for i := range manyLocks {
 		programs.Go(func() {
 			defer ended.Add(1)
@@ -199,27 +198,20 @@ func lockMany(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	}
-	programs.Go(func() {
-		for ev := range agents[leader].Watch(ctx, api.EventLeader) {
-			if ev.Leader != nil && !ev.Leader.Self {
-				leaderEvents.Add(1)
-			}
-		}
-	})
 	before, err := j.lastWrites()
 	if err != nil {
 		return err
 	}
-	slept := sleep.For(ctx, j.bench.Window)
+	lapses, watchErr := countLapses(ctx, agents[leader], j.bench.Window)
 	after, err := j.lastWrites()
-	if err := errors.Join(slept, err, j.Crashed()); err != nil {
+	if err := errors.Join(watchErr, err, j.Crashed()); err != nil {
 		return err
 	}
 	maps.DeleteFunc(after, func(path string, at time.Time) bool { return at.Equal(before[path]) })
 	row := fmt.Sprintf("1,000 locks on %d members for %v: ", j.size, j.bench.Window)
 	j.countLocks(row+"locks lost", int(ended.Load()), manyLocks)
 	j.countLocks(row+"files written", len(after), len(before))
-	j.cell(locking, row+"lapses of the lease").text = fmt.Sprint(leaderEvents.Load())
+	j.cell(locking, row+"lapses of the lease").text = fmt.Sprint(lapses)
 	return nil
 }
 
