@@ -8,9 +8,7 @@ import (
 	"io"
 	mathrand "math/rand/v2"
 	"net"
-	"os"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -27,7 +25,6 @@ const (
 	crowdSize     = 1000
 	junkPerSecond = 10_000
 	queryGap      = 10 * time.Millisecond
-	memoryCap     = 256_000_000
 )
 
 // junkHeads take a packet as far as the side channel's cipher, as far as
@@ -108,61 +105,6 @@ func flood(ctx context.Context, j *job) error {
 		figures.Duration(figures.Median(times)), figures.Duration(figures.Percentile(times, 99)), figures.Duration(slices.Max(times)), len(times))
 	record("peak resident memory", "%.0f MB, capped at %.0f MB", float64(peak)/1e6, memoryCap/1e6)
 	return nil
-}
-
-// capMemory sets RLIMIT_DATA, which covers the heap and the stacks, and needs no privilege, as a cgroup would.
-func (j *job) capMemory(ctx context.Context, member int) error {
-	if err := j.command(ctx, member, "prlimit", fmt.Sprint("--pid=", j.Procs[member].Pid()), fmt.Sprint("--data=", memoryCap)); err != nil {
-		return fmt.Errorf("cap the memory of %s: %w", j.Hosts[member].Name(), err)
-	}
-	return nil
-}
-
-// clients connects to every member.
-func (j *job) clients() (agents []*client.Client, closeAll func(), err error) {
-	closeAll = func() {
-		for _, agent := range agents {
-			agent.Close()
-		}
-	}
-	for _, h := range j.Hosts {
-		agent, err := client.New(client.Socket(h.Socket()))
-		if err != nil {
-			closeAll()
-			return nil, nil, err
-		}
-		agents = append(agents, agent)
-	}
-	return agents, closeAll, nil
-}
-
-// during runs measure, and then stops the load that it started in g. Load that
-// fails before then is an error, since the figures would flatter.
-func during(ctx context.Context, measure func(ctx context.Context, g *errgroup.Group) error) error {
-	finished := errors.New("finished")
-	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() error {
-		if err := measure(ctx, g); err != nil {
-			return err
-		}
-		return finished
-	})
-	if err := g.Wait(); !errors.Is(err, finished) {
-		return err
-	}
-	return nil
-}
-
-// every calls f with 0, 1 and so on, until it fails or ctx ends.
-func every(ctx context.Context, gap time.Duration, f func(n int) error) error {
-	for n := 0; ; n++ {
-		if err := f(n); err != nil {
-			return err
-		}
-		if err := sleep.For(ctx, gap); err != nil {
-			return err
-		}
-	}
 }
 
 func retag(ctx context.Context, agent *client.Client, n int) error {
@@ -255,16 +197,4 @@ func timeQueries(ctx context.Context, agent *client.Client, window time.Duration
 		err = errors.Join(err, sleep.For(ctx, queryGap))
 	}
 	return times, lapses, err
-}
-
-// peakResident works only on Linux.
-func peakResident(pid int) (bytes int, err error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
-		return 0, err
-	}
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kib int
-	_, err = fmt.Sscan(rest, &kib)
-	return kib << 10, err
 }

@@ -4,20 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/bench/cluster"
 )
-
-// usage is what one member has used so far.
-type usage struct {
-	sent     uint64
-	cpu      time.Duration
-	resident int
-}
 
 func idle(ctx context.Context, j *job) error {
 	// Ten periods see the gossip about the joins out.
@@ -69,31 +61,6 @@ func (j *job) nonVoters(ctx context.Context) ([]int, error) {
 	}
 	voters, err := j.voters(ctx)
 	return slices.DeleteFunc(j.All(), func(i int) bool { return slices.Contains(voters, i) }), err
-}
-
-// usage works only on Linux, as namespaces do.
-func (j *job) usage() ([]usage, error) {
-	var all []usage
-	for i, h := range j.Hosts {
-		traffic, err := h.Traffic()
-		if err != nil {
-			return nil, err
-		}
-		cpu, err := j.CPUTime(i)
-		if err != nil {
-			return nil, err
-		}
-		statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", j.Procs[i].Pid()))
-		if err != nil {
-			return nil, err
-		}
-		var size, pages int
-		if _, err := fmt.Sscan(string(statm), &size, &pages); err != nil {
-			return nil, fmt.Errorf("read the memory use of %s: %w", h.Name(), err)
-		}
-		all = append(all, usage{traffic.SentBytes, cpu, pages * os.Getpagesize()})
-	}
-	return all, nil
 }
 
 func each(members []int, value func(int) float64) []float64 {

@@ -19,15 +19,11 @@ import (
 // It asks again and again, because a lease runs out by the clock and not by an
 // event. So each gap is overstated by about two milliseconds.
 func (j *job) gapsDuring(ctx context.Context, f func() error) ([]time.Duration, error) {
-	var agents []*client.Client
-	for _, h := range j.Hosts {
-		agent, err := client.New(client.Socket(h.Socket()))
-		if err != nil {
-			return nil, err
-		}
-		defer agent.Close()
-		agents = append(agents, agent)
+	agents, closeAgents, err := j.clients()
+	if err != nil {
+		return nil, err
 	}
+	defer closeAgents()
 	holder, err := j.Leader(ctx)
 	if err != nil {
 		return nil, err

@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/sleep"
 )
 
@@ -168,15 +167,11 @@ func lockMany(ctx context.Context, j *job) error {
 	defer programs.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	var agents []*client.Client
-	for _, h := range j.Hosts {
-		agent, err := client.New(client.Socket(h.Socket()))
-		if err != nil {
-			return err
-		}
-		defer agent.Close()
-		agents = append(agents, agent)
+	agents, closeAgents, err := j.clients()
+	if err != nil {
+		return err
 	}
+	defer closeAgents()
 	var held, ended atomic.Int64
 	for i := range manyLocks {
 		programs.Go(func() {

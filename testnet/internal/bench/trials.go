@@ -152,19 +152,3 @@ func Trials() []string {
 func (t trial) matches(word string) bool {
 	return t.name == word || !t.fullName && strings.HasPrefix(t.name, word+"-")
 }
-
-// job is one trial of one system.
-type job struct {
-	trial
-	system string
-	count  int // Of runs.
-	bench  *bench
-
-	*cluster.Cluster
-	cells []*cell
-	// meanSent is the kilobytes a second that an idle member sent.
-	meanSent float64
-	// elapsed is the machine's processor time during the job's runs.
-	elapsed ticks
-	err     error
-}

@@ -27,25 +27,6 @@ const (
 	checkInterval = 2 * time.Second
 )
 
-// command runs a program on a member's host, where muster finds that member's agent.
-func (j *job) command(ctx context.Context, member int, args ...string) error {
-	var out strings.Builder
-	h := j.Hosts[member]
-	p, err := h.Start(procnet.Command{Args: args, Env: []string{"MUSTER_SOCKET=" + h.Socket()}, Stdout: &out, Stderr: &out})
-	if err != nil {
-		return err
-	}
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-p.Done():
-	}
-	if code := p.Wait(); code != 0 {
-		return fmt.Errorf("%q exited with status %d: %q", args[1:], code, &out)
-	}
-	return nil
-}
-
 // voters waits for the cluster to be whole, and lists the members with a vote.
 func (j *job) voters(ctx context.Context) ([]int, error) {
 	if err := j.Settle(ctx); err != nil {
