@@ -4,11 +4,14 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -206,5 +209,20 @@ func TestDroppedWatchDoesNotPassForACalmLeader(t *testing.T) {
 	defer agent.Close()
 	if lapses, err := countLapses(t.Context(), agent, time.Minute); lapses != 1 || err == nil {
 		t.Errorf("got %d lapses and the error %v, want 1 and an error", lapses, err)
+	}
+}
+
+func TestRenamedDraftDoesNotFailAReading(t *testing.T) {
+	dir := t.TempDir()
+	roster, draft := filepath.Join(dir, "roster"), filepath.Join(dir, "roster.new")
+	if err := errors.Join(os.WriteFile(roster, nil, 0o600), os.WriteFile(draft, nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	entries, err := os.ReadDir(dir)
+	if err := errors.Join(err, os.Rename(draft, roster)); err != nil {
+		t.Fatal(err)
+	}
+	if files, err := stillThere(entries); len(files) != 1 || err != nil {
+		t.Errorf("got %d files and the error %v, want the roster alone", len(files), err)
 	}
 }

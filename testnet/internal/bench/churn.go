@@ -207,13 +207,9 @@ func scrape(ctx context.Context, socket string) (string, error) {
 }
 
 func sizeOf(dir string) (bytes float64, err error) {
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		info, err := entry.Info()
-		if err != nil {
-			return 0, err
-		}
-		bytes += float64(info.Size())
+	files, err := filesIn(dir)
+	for _, file := range files {
+		bytes += float64(file.Size())
 	}
 	return bytes, err
 }

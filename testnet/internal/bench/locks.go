@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -214,16 +213,12 @@ func lockMany(ctx context.Context, j *job) error {
 func (j *job) lastWrites() (map[string]time.Time, error) {
 	times := map[string]time.Time{}
 	for _, h := range j.Hosts {
-		files, err := os.ReadDir(h.DataDir())
+		files, err := filesIn(h.DataDir())
 		if err != nil {
 			return nil, err
 		}
 		for _, file := range files {
-			info, err := file.Info()
-			if err != nil {
-				return nil, err
-			}
-			times[filepath.Join(h.DataDir(), file.Name())] = info.ModTime()
+			times[filepath.Join(h.DataDir(), file.Name())] = file.ModTime()
 		}
 	}
 	return times, nil

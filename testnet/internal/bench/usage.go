@@ -2,7 +2,9 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 	"time"
@@ -60,4 +62,27 @@ func peakResident(pid int) (bytes int, err error) {
 	var kib int
 	_, err = fmt.Sscan(rest, &kib)
 	return kib << 10, err
+}
+
+// filesIn describes the files in a running agent's data directory.
+func filesIn(dir string) ([]fs.FileInfo, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	return stillThere(entries)
+}
+
+// stillThere skips a file that has gone since it was listed, as a draft does when the agent renames it.
+func stillThere(entries []fs.DirEntry) ([]fs.FileInfo, error) {
+	var files []fs.FileInfo
+	for _, entry := range entries {
+		switch file, err := entry.Info(); {
+		case err == nil:
+			files = append(files, file)
+		case !errors.Is(err, fs.ErrNotExist):
+			return nil, err
+		}
+	}
+	return files, nil
 }
