@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -189,21 +186,15 @@ func readGauges(ctx context.Context, h *procnet.Host) ([]float64, error) {
 	return values, nil
 }
 
+// scrape uses a connection of its own, so that none stays open to be counted.
 func scrape(ctx context.Context, socket string) (string, error) {
-	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", socket)
-	}}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://muster/metrics", nil)
+	agent, err := client.New(client.Socket(socket))
 	if err != nil {
 		return "", err
 	}
-	resp, err := transport.RoundTrip(req)
-	if err != nil {
-		return "", err
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	return string(body), err
+	defer agent.Close()
+	metrics, err := agent.Metrics(ctx)
+	return string(metrics), err
 }
 
 func sizeOf(dir string) (bytes float64, err error) {
