@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -43,11 +44,14 @@ func (j *job) gapsDuring(ctx context.Context, f func() error) ([]time.Duration, 
 
 // findGaps asks only the holder until it says no.
 func findGaps(ctx context.Context, agents []*client.Client, holder int, lastHeld time.Time, finished <-chan struct{}) []time.Duration {
+	// nextHolder's watchers are waited for here, so that no gap includes that wait.
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
 	var gaps []time.Duration
 	for sleep.For(ctx, time.Millisecond) == nil {
 		sent := time.Now()
 		if l, err := agents[holder].Leader(ctx); err != nil || !l.Self {
-			holder = nextHolder(ctx, agents)
+			holder = nextHolder(ctx, &watchers, agents)
 			gaps, lastHeld = append(gaps, time.Since(lastHeld)), time.Now()
 			continue
 		}
@@ -63,12 +67,12 @@ func findGaps(ctx context.Context, agents []*client.Client, holder int, lastHeld
 
 // nextHolder watches all agents at once, since one that is starting is slow to
 // answer. Polling them would take the processors from the election.
-func nextHolder(ctx context.Context, agents []*client.Client) int {
+func nextHolder(ctx context.Context, watchers *sync.WaitGroup, agents []*client.Client) int {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	found := make(chan int, len(agents))
 	for i, agent := range agents {
-		go func() {
+		watchers.Go(func() {
 			for ok := true; ok; ok = sleep.For(ctx, 5*time.Millisecond) == nil {
 				for e, err := range agent.Watch(ctx, api.EventLeader) {
 					if err == nil && e.Leader != nil && e.Leader.Self {
@@ -77,7 +81,7 @@ func nextHolder(ctx context.Context, agents []*client.Client) int {
 					}
 				}
 			}
-		}()
+		})
 	}
 	select {
 	case i := <-found:

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/miekg/dns"
@@ -58,14 +59,16 @@ func Run(ctx context.Context, args []string, out io.Writer) error {
 
 func keepAsking(ctx context.Context, out io.Writer, ask func(context.Context) (string, error)) {
 	lines := log.New(out, "", 0) // It writes whole lines, one at a time.
+	var questions sync.WaitGroup
+	defer questions.Wait()
 	for tick := time.Tick(Every); ctx.Err() == nil; <-tick {
-		go func() {
+		questions.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, patience)
 			defer cancel()
 			if answer, err := ask(ctx); err == nil {
 				lines.Printf(answerFormat, time.Now().UnixNano(), answer)
 			}
-		}()
+		})
 	}
 }
 
