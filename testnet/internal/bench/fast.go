@@ -45,7 +45,7 @@ func killLeadersUnderLocks(ctx context.Context, j *job) error {
 	ttl := time.Duration(status.Timings.MinTTLMS) * time.Millisecond
 	holders := map[int]*holder{}
 	kills, held, lost := 0, 0, 0
-	// A holder that has not renewed for a TTL has exited, so a rest of that length comes first.
+	// A holder exits within a TTL of its last renewal, so each count follows a rest of that length.
 	countLost := func() {
 		for member, h := range holders {
 			held++

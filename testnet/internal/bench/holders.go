@@ -85,7 +85,7 @@ func (b *bench) etcdctl() string { return filepath.Join(filepath.Dir(b.Etcd), "e
 // wait for them. It then calls fault, and ends them all.
 func (j *job) contend(ctx context.Context, n, holding, waiting int, ttl time.Duration, fault func(contest) error) error {
 	var c contest
-	// The waiters go first, or they would get the locks.
+	// The waiters are killed first, or they would get the locks.
 	defer func() {
 		for _, h := range append(c.waiters, c.holders...) {
 			_ = h.Kill() // Closing the network ends whatever is left.
@@ -106,7 +106,7 @@ func (j *job) contend(ctx context.Context, n, holding, waiting int, ttl time.Dur
 		}
 		c.waiters = append(c.waiters, w)
 	}
-	// Time to join the queue, which only muster could be asked about.
+	// The waiters need time to join the queues, and etcdctl does not say when it has.
 	if err := sleep.For(ctx, 500*time.Millisecond); err != nil {
 		return err
 	}

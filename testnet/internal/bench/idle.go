@@ -12,7 +12,7 @@ import (
 )
 
 func idle(ctx context.Context, j *job) error {
-	// Ten periods see the gossip about the joins out.
+	// The gossip about the joins has ended after ten periods.
 	if err := j.Rest(ctx, max(3*time.Second, 10*j.System.Period)); err != nil {
 		return err
 	}

@@ -24,11 +24,11 @@ const (
 // countLocks adds to a row of the table of locks.
 func (j *job) countLocks(row string, n, of int) {
 	c := j.cell(locking, row)
-	c.verdicts, c.runs = c.verdicts+n, c.runs+of
-	c.text = fmt.Sprintf("%d of %d", c.verdicts, c.runs)
+	c.count, c.runs = c.count+n, c.runs+of
+	c.text = fmt.Sprintf("%d of %d", c.count, c.runs)
 }
 
-// bystanders returns two members that do not lead.
+// bystanders waits for a whole cluster, and returns its leader and two other members.
 func (j *job) bystanders(ctx context.Context) (leader, one, another int, err error) {
 	if err = j.Rest(ctx, 0); err == nil {
 		leader, err = j.Leader(ctx)
@@ -36,7 +36,7 @@ func (j *job) bystanders(ctx context.Context) (leader, one, another int, err err
 	return leader, (leader + 1) % j.size, (leader + 2) % j.size, err
 }
 
-// lockFaults shares its rounds out among the faults, and makes those of one fault at once.
+// lockFaults divides its runs among the faults. Each fault is made once, and strikes one lock for each of its runs.
 func lockFaults(ctx context.Context, j *job) error {
 	type fault struct {
 		name       string

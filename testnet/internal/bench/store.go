@@ -93,7 +93,7 @@ func raceStores(ctx context.Context, j *job) error {
 	return errors.Join(generator.Check(ctx, sockets), j.Crashed())
 }
 
-// costOf adds to a count the microseconds of processor time that all members together spent on each call.
+// costOf returns run's count, and the microseconds of processor time that all members together spent on each call.
 func (j *job) costOf(run func() (load.Count, error)) (load.Count, float64, error) {
 	before, err := j.usage()
 	if err != nil {

@@ -38,11 +38,12 @@ type cell struct {
 	samples []time.Duration // Of timings.
 	stolen  string          // Of timings.
 	text    string          // Of the others.
-	value   float64         // Of costs and disruptions.
+	value   float64         // The number in text, for totals, means and ratios.
 	values  []float64       // Of the rows that show a spread.
 
-	runs              int
-	verdicts, members int // Of mistakes.
+	runs    int
+	count   int // Of wrong verdicts, or whatever else the row adds up.
+	members int // Of mistakes.
 }
 
 func (j *job) cell(t table, row string) *cell {
@@ -69,15 +70,15 @@ func (j *job) tally(row string, verdicts []cluster.Verdict, wrong func(cluster.V
 	accused := map[int]bool{}
 	for _, v := range verdicts {
 		if wrong(v) {
-			c.verdicts++
+			c.count++
 			accused[v.On] = true
 		}
 	}
 	c.runs++
 	c.members += len(accused)
 	c.text = "0"
-	if c.verdicts > 0 {
-		c.text = fmt.Sprintf("%d (%d)", c.members, c.verdicts)
+	if c.count > 0 {
+		c.text = fmt.Sprintf("%d (%d)", c.members, c.count)
 	}
 	if c.runs > 1 {
 		c.text += fmt.Sprintf(" in %d runs", c.runs)

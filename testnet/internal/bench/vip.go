@@ -97,8 +97,8 @@ func (f *floating) repeatOnHolder(ctx context.Context, prepare, run func(holder 
 			prepared := holder
 			if holder, err = f.awaitHolder(ctx); err == nil && holder == prepared {
 				c := f.cell(needlessMoves, "In the trial "+f.name)
-				c.runs += moves
-				c.text = fmt.Sprint(c.runs)
+				c.count += moves
+				c.text = fmt.Sprint(c.count)
 				return run(holder)
 			}
 		}
