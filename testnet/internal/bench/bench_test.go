@@ -55,6 +55,13 @@ func TestTunedSerfBringsItsCalibration(t *testing.T) {
 	wantLines(t, b.tables(), "divided by 4.0, so a probe every 250 ms")
 }
 
+func TestCrowdsOfOneSizeAreRunOnce(t *testing.T) {
+	b := planned(procnet.Namespaces, Options{Only: []string{"crowd", "starved"}, Systems: []string{muster}, Size: 40})
+	if got, want := jobNames(b), "starved/muster crowd-40/muster"; got != want {
+		t.Errorf("planned %q, want %q", got, want)
+	}
+}
+
 func TestLoopbackSaysWhatItLeavesOut(t *testing.T) {
 	b := planned(procnet.Loopback, Options{Programs: cluster.Programs{Serf: "serf"}, Only: []string{"kill-5", "failover"}})
 	if got, want := jobNames(b), "kill-5/muster kill-5/serf failover-kill/muster"; got != want {

@@ -30,10 +30,15 @@ func Markdown(lines [][]string) string {
 	return out.String()
 }
 
-// Median needs at least one sample.
+// Median needs at least one sample. A wait that ran out has no known length,
+// so it is not averaged with its neighbour into a time that looks measured.
 func Median(samples []time.Duration) time.Duration {
 	sorted := slices.Sorted(slices.Values(samples))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	lower, upper := sorted[(len(sorted)-1)/2], sorted[len(sorted)/2]
+	if upper >= cluster.Timeout {
+		return upper
+	}
+	return (lower + upper) / 2
 }
 
 // Percentile goes by nearest rank, so it is always a time that was measured.
