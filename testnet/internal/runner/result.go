@@ -13,13 +13,6 @@ import (
 	"github.com/muster/muster/testnet/internal/scenario"
 )
 
-// A connected majority must have a leader within this time, or this many
-// leases if that is longer.
-const (
-	electWithin = 5 * time.Second
-	electLeases = 3
-)
-
 // Result is what happened in a run.
 type Result struct {
 	// Violations is empty if the run passed. They are in order of time.
@@ -83,89 +76,6 @@ func (c *Cluster) Close() (Result, error) {
 	err = errors.Join(err, c.network.close())
 	c.observers.Wait()
 	return result, err
-}
-
-// falseFailures judges each time that a member began to list another as failed.
-func (c *Cluster) falseFailures() []check.Violation {
-	var found []check.Violation
-	own := map[string]api.Member{}
-	for _, change := range c.recorder.Changes(c.began) {
-		m := change.Member
-		if m.Name == change.Observer {
-			own[m.Name] = m
-		}
-		// After a wipe or a move, what is called failed may be the process that is gone.
-		if !change.Became(api.Failed) || m.ID != own[m.Name].ID || m.Addr != own[m.Name].Addr {
-			continue
-		}
-		found = append(found, c.history.Judge(check.Accusation{
-			At: change.At, Observer: change.Observer, Subject: m.Name, Cause: string(m.Cause),
-			Allowance: max(scenario.Timings(c.members[change.Observer].config).FailAfter, scenario.Timings(c.members[m.Name].config).FailAfter),
-		})...)
-	}
-	return found
-}
-
-// judgeVacancy looks back over a time without a leader. It runs before each
-// change of conditions, while the views are still those of that time.
-func (c *Cluster) judgeVacancy() {
-	last, waitLimit := c.lastLease(), electWithin
-	for _, m := range c.members {
-		waitLimit = max(waitLimit, electLeases*m.config.Lease)
-	}
-	if last.Member == "" || time.Since(last.Until) < waitLimit || last.Until.Equal(c.judgedVacancy) {
-		return
-	}
-	v := check.Vacancy{Since: last.Until, Until: time.Now(), Timeout: waitLimit}
-	views := c.recorder.Views(c.names...)
-	for name, view := range views {
-		var voters []string
-		for _, m := range view.Members {
-			switch {
-			case !votes(m):
-			case m.ID == views[m.Name].Members[m.Name].ID:
-				voters = append(voters, m.Name)
-			default:
-				voters = append(voters, "") // Down, or its name now belongs to another.
-			}
-		}
-		// A member that has replaced another by name hides that one's seat, and
-		// one that has restarted lists the others only once it has a verdict.
-		hidden := c.wipes
-		for other, m := range c.members {
-			if _, listed := view.Members[other]; !listed && m.alive != nil && !m.leaving {
-				hidden++
-			}
-		}
-		if len(voters) > 0 {
-			v.Voters = append(v.Voters, append(voters, make([]string, hidden)...))
-		}
-		m, own := c.members[name], view.Members[name]
-		mayLead := m.config.Priority == nil || *m.config.Priority > 0
-		if mayLead && !m.drained && own.Ready && time.Since(own.ReadySince) >= waitLimit && time.Since(c.gotVote(name)) >= waitLimit {
-			v.Willing = append(v.Willing, name)
-		}
-	}
-	if found := c.history.JudgeVacancy(v); found != nil {
-		c.violations, c.judgedVacancy = append(c.violations, found...), last.Until
-	}
-}
-
-func votes(m api.Member) bool { return m.Role == api.RoleVoter || m.Role == api.RoleLeader }
-
-// gotVote is when a member last learned that it had become a voter.
-func (c *Cluster) gotVote(name string) (at time.Time) {
-	voted := false
-	for _, change := range c.recorder.Changes(c.began) {
-		if change.Observer != name || change.Member.Name != name {
-			continue
-		}
-		if !voted {
-			at = change.At
-		}
-		voted = votes(change.Member)
-	}
-	return at
 }
 
 // observed turns the members' beliefs into events of the report.

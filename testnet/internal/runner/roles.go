@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster/muster/api"
 	"github.com/muster/muster/testnet/internal/check"
 	"github.com/muster/muster/testnet/internal/link"
 	"github.com/muster/muster/testnet/internal/scenario"
@@ -67,8 +66,7 @@ func (p *picker) resolve(word string) []string {
 			candidates = link.Others(candidates, p.leader)
 		}
 		for _, name := range candidates {
-			role := c.recorder.Member(name, name).Role
-			if votes := role == api.RoleVoter || role == api.RoleLeader; votes == (word != scenario.NonVoter) {
+			if votes(c.recorder.Member(name, name)) == (word != scenario.NonVoter) {
 				return []string{name}
 			}
 		}
