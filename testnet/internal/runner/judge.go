@@ -1,9 +1,11 @@
 package runner
 
 import (
+	"context"
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/check"
 	"github.com/muster/muster/testnet/internal/scenario"
 )
@@ -14,6 +16,9 @@ const (
 	electWithin = 5 * time.Second
 	electLeases = 3
 )
+
+// vacancyEvery is how often a step that only waits looks for a time without a leader.
+const vacancyEvery = 250 * time.Millisecond
 
 // falseFailures judges each time that a member began to list another as failed.
 func (c *Cluster) falseFailures() []check.Violation {
@@ -36,14 +41,39 @@ func (c *Cluster) falseFailures() []check.Violation {
 	return found
 }
 
-// judgeVacancy looks back over a time without a leader. It runs before each
-// change of conditions, while the views are still those of that time.
-func (c *Cluster) judgeVacancy() {
-	last, waitLimit := c.lastLease(), electWithin
+// wait lets time pass, and watches for a vacancy meanwhile.
+func (c *Cluster) wait(ctx context.Context, d time.Duration) error {
+	end := time.Now().Add(d)
+	for time.Until(end) > vacancyEvery && sleep.For(ctx, vacancyEvery) == nil {
+		c.watchVacancy()
+	}
+	return sleep.For(ctx, time.Until(end))
+}
+
+// watchVacancy is for the time between changes of conditions, in which a late
+// leader would end a vacancy before it was judged. After "muster recover" the
+// survivors are suddenly a majority, so new voters get the whole time to elect one.
+func (c *Cluster) watchVacancy() {
+	if _, waitLimit, overdue := c.vacancy(); overdue && time.Since(c.votersChanged()) >= waitLimit {
+		c.judgeVacancy()
+	}
+}
+
+// vacancy returns the newest lease and the time allowed for an election. overdue
+// is true if the lease ended longer ago than that, and this has not been reported.
+func (c *Cluster) vacancy() (last check.Lease, waitLimit time.Duration, overdue bool) {
+	last, waitLimit = c.lastLease(), electWithin
 	for _, m := range c.members {
 		waitLimit = max(waitLimit, electLeases*m.config.Lease)
 	}
-	if last.Member == "" || time.Since(last.Until) < waitLimit || last.Until.Equal(c.judgedVacancy) {
+	return last, waitLimit, last.Member != "" && time.Since(last.Until) >= waitLimit && !last.Until.Equal(c.judgedVacancy)
+}
+
+// judgeVacancy looks back over a time without a leader. It runs before each
+// change of conditions, while the views are still those of that time.
+func (c *Cluster) judgeVacancy() {
+	last, waitLimit, overdue := c.vacancy()
+	if !overdue {
 		return
 	}
 	v := check.Vacancy{Since: last.Until, Until: time.Now(), Timeout: waitLimit}
@@ -94,6 +124,19 @@ func (c *Cluster) gotVote(name string) (at time.Time) {
 			at = change.At
 		}
 		voted = votes(change.Member)
+	}
+	return at
+}
+
+// votersChanged is when any member last learned that one had gained or lost its vote.
+func (c *Cluster) votersChanged() (at time.Time) {
+	type belief struct{ observer, subject string }
+	voted := map[belief]bool{}
+	for _, change := range c.recorder.Changes(c.began) {
+		b, now := belief{change.Observer, change.Member.Name}, votes(change.Member) && change.Type != api.EventForget
+		if voted[b] != now {
+			voted[b], at = now, change.At
+		}
 	}
 	return at
 }

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/muster/muster/agent"
-	"github.com/muster/muster/internal/sleep"
 	"github.com/muster/muster/testnet/internal/check"
 	"github.com/muster/muster/testnet/internal/kvload"
 	"github.com/muster/muster/testnet/internal/link"
@@ -208,7 +207,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 // Step plays one step.
 func (c *Cluster) Step(ctx context.Context, s scenario.Step) error {
 	for range s.Repeat {
-		if err := sleep.For(ctx, s.After); err != nil {
+		if err := c.wait(ctx, s.After); err != nil {
 			return err
 		}
 		if s.Fault != nil || s.Request != nil {
@@ -240,7 +239,7 @@ func (c *Cluster) Step(ctx context.Context, s scenario.Step) error {
 			}
 		}
 		if s.For > 0 {
-			if err := errors.Join(sleep.For(ctx, time.Until(ends)), undo()); err != nil {
+			if err := errors.Join(c.wait(ctx, time.Until(ends)), undo()); err != nil {
 				return err
 			}
 		}

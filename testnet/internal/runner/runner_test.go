@@ -30,6 +30,14 @@ type sleepyHost struct{ host }
 
 func (sleepyHost) resume() error { return nil }
 
+// drowsyHost wakes seven seconds after it should.
+type drowsyHost struct{ host }
+
+func (h drowsyHost) resume() error {
+	time.AfterFunc(7*time.Second, func() { _ = h.host.resume() })
+	return nil
+}
+
 // laggingHost has programs that take twice as long as their agent to reach a deadline.
 type laggingHost struct{ host }
 
@@ -70,6 +78,12 @@ func TestCheckersSeeBrokenHosts(t *testing.T) {
 		"a voter that should be healthy does not lead": {
 			`step = [{ freeze = "m1", for = "1s" }, { after = "6s", kill = "m1" }]`,
 			func(h host) host { return sleepyHost{h} }, check.Leaderless},
+		"a leader comes late, but before the next step": {
+			`step = [{ freeze = "m1", for = "1s" }, { after = "10s" }]`,
+			func(h host) host { return drowsyHost{h} }, check.Leaderless},
+		"a leader comes late, but as soon as it is expected": {
+			`step = [{ freeze = "m1", for = "1s" }, { expect = { leader = "m1", within = "10s" } }]`,
+			func(h host) host { return drowsyHost{h} }, check.Leaderless},
 		"the lock holders' clock is slower than the leader's": {`locks = 16
 			step = [{ after = "15s" }]`,
 			func(h host) host { return laggingHost{h} }, check.LockOverlap},
