@@ -91,6 +91,8 @@ func (c *Cluster) compile(e *scenario.Expect, pick *picker) condition {
 	picked := pick.many(lists)
 	seenBy, leaders, voting, notVoting, vip := picked[0], picked[1], picked[2], picked[3], picked[4]
 	subjects, serving := picked[5:], picked[5+len(e.Statuses):]
+	asksStatus := e.Healthy != nil || e.Voters != nil || e.FailureTolerance != nil || e.Problem != "" || len(voting)+len(notVoting) > 0
+	asksViews := asksStatus || e.Converged || len(e.Statuses)+len(e.Serving) > 0
 	return func(ctx context.Context) error {
 		observers := seenBy
 		if len(observers) == 0 {
@@ -99,7 +101,7 @@ func (c *Cluster) compile(e *scenario.Expect, pick *picker) condition {
 		if err := cmp.Or(c.checkLeader(e, leaders, seenBy), c.checkVIP(vip, e.NoVIP)); err != nil {
 			return err
 		}
-		if len(observers) == 0 && !e.NoLeader && !e.NoVIP {
+		if len(observers) == 0 && (asksViews || !e.NoLeader && !e.NoVIP) {
 			return errors.New("no member is up")
 		}
 		for i, listed := range e.Statuses {
@@ -117,7 +119,7 @@ func (c *Cluster) compile(e *scenario.Expect, pick *picker) condition {
 				return err
 			}
 		}
-		if e.Healthy == nil && e.Voters == nil && e.FailureTolerance == nil && e.Problem == "" && len(voting)+len(notVoting) == 0 {
+		if !asksStatus {
 			return nil
 		}
 		return c.eachStatus(ctx, observers, func(s api.Status) error { return checkVoters(e, s, voting, notVoting) })
@@ -166,8 +168,11 @@ func unbroken(earlier, later check.Lease) error {
 func (c *Cluster) checkStatus(observers, subjects []string, want api.MemberStatus, cause api.Cause) error {
 	for _, subject := range subjects {
 		others := link.Others(observers, subject)
-		if len(others) == 0 && want != api.Alive {
-			return fmt.Errorf("nobody else is there to see %s", subject)
+		if len(others) == 0 {
+			if want != api.Alive {
+				return fmt.Errorf("nobody else is there to see %s", subject)
+			}
+			others = observers // Its own view, which is empty if it is down.
 		}
 		for _, observer := range others {
 			switch m := c.recorder.Member(observer, subject); {

@@ -126,16 +126,42 @@ func TestCheckersSeeBrokenHosts(t *testing.T) {
 }
 
 func TestVoterThatRestartsAloneIsNoMajority(t *testing.T) {
-	s, err := scenario.Parse("alone", []byte(`members = 3
-		step = [{ isolate = "m1" }, { kill = "all" }, { after = "1s", start = "m1" }, { after = "5200ms", start = "all" }]`))
+	result := playInMemory(t, `members = 3
+		step = [{ isolate = "m1" }, { kill = "all" }, { after = "1s", start = "m1" }, { after = "5200ms", start = "all" }]`)
+	if len(result.Violations) > 0 {
+		t.Errorf("found %v", result.Violations)
+	}
+}
+
+// playInMemory runs a scenario that must be playable.
+func playInMemory(t *testing.T, file string) (result Result) {
+	t.Helper()
+	s, err := scenario.Parse(t.Name(), []byte(file))
 	if err != nil {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		if result, err := Run(t.Context(), s, Options{Network: scenario.Memory, Seed: 1}); err != nil || len(result.Violations) > 0 {
-			t.Errorf("found %v, %v", result.Violations, err)
+		if result, err = Run(t.Context(), s, Options{Network: scenario.Memory, Seed: 1}); err != nil {
+			t.Fatal(err)
 		}
 	})
+	return result
+}
+
+func TestNobodysViewMeetsNoExpectation(t *testing.T) {
+	for expect, met := range map[string]bool{
+		`no-leader = true`:                        true,
+		`no-leader = true, problem = "no-quorum"`: false,
+		`no-leader = true, converged = true`:      false,
+		`alive = "m1", seen-by = "m1"`:            false,
+	} {
+		result := playInMemory(t, `members = 1
+			recover-within = "0s"
+			step = [{ kill = "m1", expect = { `+expect+` } }]`)
+		if met != (len(result.Violations) == 0) {
+			t.Errorf("%s, with every member down: found %v", expect, result.Violations)
+		}
+	}
 }
 
 func TestReportTellsAFailureInOrderAndInPlainWords(t *testing.T) {
