@@ -164,6 +164,19 @@ func TestNobodysViewMeetsNoExpectation(t *testing.T) {
 	}
 }
 
+func TestOnlyWipingMostVotersExcusesLostWrites(t *testing.T) {
+	for wipe, want := range map[string]bool{`"m3"`: false, `["m1", "m2"]`: true} {
+		result := playInMemory(t, `members = 3
+			recover-within = "0s"
+			store = {}
+			step = [{ expect = { voters = 3, within = "20s" } }, { kill = ["m1", "m2"] }, { wipe = `+wipe+` }]`)
+		excused := slices.ContainsFunc(result.Report.Events, func(e report.Event) bool { return strings.Contains(e.Text, "may lose writes") })
+		if excused != want {
+			t.Errorf("wipe = %s, with m1 and m2 down: excused is %t", wipe, excused)
+		}
+	}
+}
+
 func TestReportTellsAFailureInOrderAndInPlainWords(t *testing.T) {
 	for expect, want := range map[string]string{
 		`healthy = true`:      `says that the cluster is not healthy, and has these problems: .*voter-down \(voter m. crashed`,

@@ -80,11 +80,18 @@ func (c *Cluster) mayLoseWrites() {
 }
 
 // mostVoters reports whether the members are a majority of those that last said that they vote.
+// Those that are down count too, or wiping the only one that is up would excuse lost writes.
 func (c *Cluster) mostVoters(who []string) bool {
+	voted := map[string]bool{}
+	for _, change := range c.recorder.Changes(c.began) {
+		if change.Member.Name == change.Observer {
+			voted[change.Observer] = votes(change.Member)
+		}
+	}
 	lead := 0
 	for _, name := range c.names {
 		switch {
-		case !votes(c.recorder.Member(name, name)):
+		case !voted[name]:
 		case slices.Contains(who, name):
 			lead++
 		default:
