@@ -210,3 +210,9 @@ func TestReportTellsAFailureInOrderAndInPlainWords(t *testing.T) {
 		})
 	}
 }
+
+func TestSilentProgramIsSaidToHavePrintedNothing(t *testing.T) {
+	if got := lastWords(new(tail).lines()); got != "and printed nothing" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -38,8 +38,9 @@ func problemWords(problems []api.Problem) string {
 	return "these problems: " + strings.Join(words, "; ")
 }
 
+// lastWords quotes the end of a tail's lines.
 func lastWords(lines []string) string {
-	if len(lines) == 0 {
+	if strings.Join(lines, "") == "" {
 		return "and printed nothing"
 	}
 	return "after printing: " + strings.Join(lines[max(0, len(lines)-shownLines):], " / ")

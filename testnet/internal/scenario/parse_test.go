@@ -132,3 +132,14 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestExpectationIsQuotedWithItsInnerBraces(t *testing.T) {
+	const want = `serving = { web = "m1" }`
+	step, err := ParseStep("expect = { "+want+" }", []string{"m1"}, []string{"web"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if step.Expect.Text != want {
+		t.Errorf("got %q, want %q", step.Expect.Text, want)
+	}
+}

@@ -200,7 +200,8 @@ func (r *reader) disk(v *value, f *Fault) {
 }
 
 func (r *reader) expect(v *value) *Expect {
-	e := &Expect{Line: v.Line, Text: strings.Trim(v.String(), "{ }")}
+	text := strings.TrimSuffix(strings.TrimPrefix(v.String(), "{"), "}")
+	e := &Expect{Line: v.Line, Text: strings.TrimSpace(text)}
 	known := keys{
 		"leader":            func(v *value) { e.Leader = r.who(v) },
 		"no-leader":         func(v *value) { e.NoLeader = r.yes(v) },
