@@ -61,12 +61,7 @@ func newRealNetwork(s *scenario.Scenario, opts Options, configs []agent.Config) 
 func (n *realNetwork) sharedDir() string     { return filepath.Join(n.net.Dir(), "shared") }
 func (n *realNetwork) host(name string) host { return n.hosts[name] }
 
-func (n *realNetwork) setRules(rules []link.Rule) error {
-	if n.net.Kind() == procnet.Loopback {
-		return nil // It never has any, and healing it does nothing.
-	}
-	return n.net.SetRules(rules)
-}
+func (n *realNetwork) setRules(rules []link.Rule) error { return n.net.SetRules(rules) }
 
 func (n *realNetwork) close() error {
 	for _, h := range n.hosts {

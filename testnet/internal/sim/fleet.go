@@ -97,7 +97,7 @@ func (f *Fleet) Add(name string, cfg agent.Config) *Member {
 	m := &Member{Host: f.Net.AddHost(name, f.NewAddr()), Config: cfg, Leases: f.Leases, Log: &Log{limit: f.logLimit}, fleet: f}
 	f.Net.SetRecords(name, m.Addr())
 	var err error
-	if m.Client, err = client.New(client.Dialer(m.dialAPI)); err != nil {
+	if m.Client, err = client.New(client.Dialer(m.DialAPI)); err != nil {
 		panic(fmt.Sprintf("sim: make a client: %v", err))
 	}
 	f.members = append(f.members, m)
@@ -121,7 +121,8 @@ func (m *Member) current() *run {
 	return m.run
 }
 
-func (m *Member) dialAPI(ctx context.Context) (net.Conn, error) {
+// DialAPI opens a bare connection to the agent's API. Tests use it for what no client would send.
+func (m *Member) DialAPI(ctx context.Context) (net.Conn, error) {
 	if r := m.current(); r != nil {
 		return r.process.DialAPI(ctx)
 	}
