@@ -16,8 +16,8 @@ const (
 	// searchLimit bounds the search for an order of one folder's calls. To run out of it is a violation.
 	searchLimit = time.Minute
 
-	// A run says little about the store unless leastCalls succeeded, and a write did in
-	// one second of every servedOneIn. One outage can fill a short run, so idleExcused do not count.
+	// A run says little about the store unless 20 calls succeeded, and a write did in
+	// one second of every 10. One outage can fill a short run, so 60 seconds do not count.
 	leastCalls  = 20
 	servedOneIn = 10
 	idleExcused = 60

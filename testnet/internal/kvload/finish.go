@@ -93,7 +93,7 @@ func readEveryFolder(ctx context.Context, c caller) error {
 // retry lets the last try run to its end, so that its error says more than that time ran out.
 func (l *Load) retry(ctx context.Context, within time.Duration, try func(context.Context) error) error {
 	for end := time.Now().Add(within); ; {
-		one, cancel := context.WithTimeout(ctx, patience)
+		one, cancel := context.WithTimeout(ctx, callTimeout)
 		err := try(one)
 		cancel()
 		if err == nil || time.Now().After(end) || sleep.For(ctx, l.opts.Pause/4) != nil {

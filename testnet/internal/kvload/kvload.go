@@ -15,8 +15,8 @@ import (
 	"github.com/muster/muster/testnet/internal/check"
 )
 
-// patience outlasts an agent's own wait for a leader.
-const patience = 7 * time.Second
+// callTimeout outlasts an agent's own wait for a leader.
+const callTimeout = 7 * time.Second
 
 // names are the keys in each folder. There are few, so that calls collide.
 var names = []string{"a", "b", "c"}
@@ -111,7 +111,7 @@ func (l *Load) WriteFenced(agent *client.Client, lock string, token uint64) {
 	if l.writing.Err() != nil || time.Now().Before(l.opens) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(l.writing, patience)
+	ctx, cancel := context.WithTimeout(l.writing, callTimeout)
 	defer cancel()
 	f := l.history.current()
 	_ = caller{l.history, f, agent, 0}.write(ctx, linear.Op{Kind: linear.Put, Key: f.prefix + lock, Lock: lock, Token: token}, 0) // The history has the outcome.
@@ -122,7 +122,7 @@ func (l *Load) runClient(d dice) {
 	for rest := time.Duration(0); l.rest(rest); {
 		l.history.moveOnIfFull()
 		// A client that gives up early leaves a write behind, which may land at any time.
-		ctx, cancel := context.WithTimeout(l.writing, oneOf(d, 100*time.Millisecond, 500*time.Millisecond, time.Second, time.Second, patience))
+		ctx, cancel := context.WithTimeout(l.writing, oneOf(d, 100*time.Millisecond, 500*time.Millisecond, time.Second, time.Second, callTimeout))
 		err := callOnce(ctx, caller{l.history, l.history.current(), d.agent(), d.id}, d, known)
 		cancel()
 		if rest = d.rest(); err == nil {
@@ -187,8 +187,9 @@ func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))]
 
 func (d dice) agent() *client.Client { return oneOf(d, d.opts.Agents...) }
 
-// rest ends on a beat that all clients share, or at once. A call takes a few
-// milliseconds, so calls at random times would hardly ever overlap.
+// rest returns how long to wait before the next call. A call takes a few milliseconds,
+// so calls at random times would hardly ever overlap. A rest therefore ends almost at
+// once, or at the next multiple of Pause, when the other clients wake too.
 func (d dice) rest() time.Duration {
 	if d.IntN(3) == 0 {
 		return time.Duration(d.Int64N(int64(time.Millisecond)))

@@ -83,7 +83,7 @@ func (w *watcher) poll(ctx context.Context, f *folder) {
 }
 
 // stream stays with one agent. What its changes add up to must be the folder as it
-// was at some moment since the watch was last let go on.
+// was at some moment since this loop last asked for more.
 func (w *watcher) stream(ctx context.Context, f *folder) {
 	view, since := contents{}, w.history.now()
 	for changes, err := range w.dice.agent().WatchPrefix(ctx, f.prefix) {

@@ -60,7 +60,7 @@ type Cluster struct {
 	services services
 	// judgedVacancy is the start of the last time without a leader that was reported.
 	judgedVacancy time.Time
-	// load is nil without clients of the store, and calls until they have stopped.
+	// load is nil without clients of the store. calls is nil until they have stopped.
 	load  *kvload.Load
 	calls *check.Calls
 	// cutShort is true if the run ended before its last step.

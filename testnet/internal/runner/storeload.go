@@ -23,7 +23,7 @@ const (
 // callTime is about how long a write takes on a sound network.
 const callTime = 4 * time.Millisecond
 
-// startLoad starts the clients of the store, if the scenario has any. To stop them is to judge them.
+// startLoad starts the clients of the store, if the scenario has any. stop keeps their calls for judgeCalls.
 func (c *Cluster) startLoad() (stop func()) {
 	s := c.scenario.Store
 	if s == nil {

@@ -53,10 +53,10 @@ const (
 // cannot wait on anything outside it, so f gets a context of its own, which ends
 // soon after ctx does. The error is for an f that then fails to return.
 func Do[T any](ctx context.Context, f func(context.Context) T) (T, error) {
-	patience, abandon := context.WithCancel(context.Background())
+	awaited, abandon := context.WithCancel(context.Background())
 	defer abandon()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopWithin, abandon) })()
-	return inBubble(patience, func() T {
+	return inBubble(awaited, func() T {
 		inside, cancel := context.WithCancel(context.Background())
 		defer cancel()
 		go func() {
