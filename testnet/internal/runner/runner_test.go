@@ -133,6 +133,16 @@ func TestVoterThatRestartsAloneIsNoMajority(t *testing.T) {
 	}
 }
 
+func TestRecoveredVoterHasTheWholeTimeToLead(t *testing.T) {
+	result := playInMemory(t, `members = 3
+		recover-within = "0s"
+		step = [{ expect = { voters = 3, within = "20s" } }, { kill = ["m1", "m2"] },
+			{ after = "12s", recover = ["m1", "m2"], answer = "any", expect = { leader = "m3", within = "10s" } }]`)
+	if len(result.Violations) > 0 {
+		t.Errorf("found %v", result.Violations)
+	}
+}
+
 // playInMemory runs a scenario that must be playable.
 func playInMemory(t *testing.T, file string) (result Result) {
 	t.Helper()
