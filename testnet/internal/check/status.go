@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/problem"
 )
 
 // Status returns every way in which one answer of GET /v1/status contradicts
@@ -56,7 +57,7 @@ func Status(s api.Status) error {
 	}
 	// Beside a leader, a mismatch may be a stranger's, and a voter really down.
 	if has(s, ownFaults...) || !led && has(s, mismatches...) {
-		rule(!says(s, "bring back") && !says(s, "restart it with"), "a restart of the others is advised, though they may be running")
+		rule(!says(s, problem.BringBack) && !says(s, problem.Restart), "a restart of the others is advised, though they may be running")
 	}
 	rule(!led || !says(s, "muster recover"), "a recovery is advised beside a leader")
 	return errors.Join(broken...)

@@ -33,7 +33,7 @@ func (l *Load) Finish(ctx context.Context, within time.Duration) error {
 		return err
 	}
 	l.stopWriting()
-	d, f := l.dice(0), l.history.current()
+	d, f := l.dice(0), l.history.last()
 	anyAgent := func() caller { return caller{l.history, f, d.agent(), 0} }
 	for _, last := range []linear.Op{{Kind: linear.Put, Key: f.prefix + names[0]}, {Kind: linear.DeletePrefix, Key: f.prefix}} {
 		if err := l.retry(ctx, within, func(ctx context.Context) error { return writeLast(ctx, anyAgent(), last) }); err != nil {

@@ -41,6 +41,8 @@ type history struct {
 	ops     []linear.Op
 	grants  []linear.Grant
 	values  int
+	// finishing keeps the current folder in use, however full it is.
+	finishing bool
 }
 
 func newHistory(began time.Time) *history {
@@ -66,6 +68,15 @@ func (h *history) current() *folder {
 	return h.folders[len(h.folders)-1]
 }
 
+// last returns the current folder, and keeps it so. A client that has not yet heard
+// that it should stop could otherwise move the watchers on to another.
+func (h *history) last() *folder {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.finishing = true
+	return h.folders[len(h.folders)-1]
+}
+
 func (h *history) allFolders() []*folder {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -75,7 +86,7 @@ func (h *history) allFolders() []*folder {
 func (h *history) moveOnIfFull() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if f := h.folders[len(h.folders)-1]; f.calls >= folderCalls || f.doubts >= folderDoubts {
+	if f := h.folders[len(h.folders)-1]; !h.finishing && (f.calls >= folderCalls || f.doubts >= folderDoubts) {
 		h.addFolder()
 	}
 }

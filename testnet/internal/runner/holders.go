@@ -82,7 +82,7 @@ func (c *Cluster) awaitGrants(ctx context.Context) error {
 	err := c.await(ctx, within, func(context.Context) error {
 		granted := map[string]bool{}
 		for _, t := range c.locks.All() {
-			if t.From.After(since) {
+			if t.From.After(since) && t.Until.After(t.From) { // One that had expired on arrival was of no use.
 				granted[t.Lock] = true
 			}
 		}

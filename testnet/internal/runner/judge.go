@@ -64,7 +64,7 @@ func (c *Cluster) watchVacancy() {
 func (c *Cluster) vacancy() (last check.Lease, waitLimit time.Duration, overdue bool) {
 	last, waitLimit = c.lastLease(), electWithin
 	for _, m := range c.members {
-		waitLimit = max(waitLimit, electLeases*m.config.Lease)
+		waitLimit = max(waitLimit, electLeases*scenario.Timings(m.config).Lease)
 	}
 	return last, waitLimit, last.Member != "" && time.Since(last.Until) >= waitLimit && !last.Until.Equal(c.judgedVacancy)
 }

@@ -175,8 +175,19 @@ func (h *realHost) kill() error   { return h.each((*procnet.Process).Kill) }
 func (h *realHost) freeze() error { return h.each((*procnet.Process).Freeze) }
 func (h *realHost) resume() error { return h.each((*procnet.Process).Thaw) }
 
+// stop judges the exit status of the agent, but not that of the user's program.
 func (h *realHost) stop() error {
-	return h.each(func(p *procnet.Process) error { return p.Stop(stopGrace) })
+	return h.each(func(p *procnet.Process) error {
+		select {
+		case <-p.Done():
+			return nil
+		default:
+		}
+		if err := p.Stop(stopGrace); err != nil || p != h.running[0] || p.Wait() == 0 {
+			return err
+		}
+		return errors.New(h.exitReason())
+	})
 }
 
 func (h *realHost) powerOff() error {

@@ -41,7 +41,7 @@ func (c *Cluster) Await(within time.Duration, unmet func() error) time.Duration 
 func (c *Cluster) AwaitStatus(within time.Duration, subject string, status api.MemberStatus, observers ...string) time.Duration {
 	c.t.Helper()
 	if len(observers) == 0 {
-		observers = c.Up(subject)
+		observers = c.everyObserver(subject)
 	}
 	return c.Await(within, func() error {
 		for _, observer := range observers {
@@ -51,6 +51,16 @@ func (c *Cluster) AwaitStatus(within time.Duration, subject string, status api.M
 		}
 		return nil
 	})
+}
+
+// everyObserver is Up, but fails the test if that is nobody, since any condition on views would then hold.
+func (c *Cluster) everyObserver(except ...string) []string {
+	c.t.Helper()
+	up := c.Up(except...)
+	if len(up) == 0 {
+		c.t.Fatalf("%s: no member is up to be asked", c.stamp(time.Now()))
+	}
+	return up
 }
 
 // AwaitLeader waits until one of the members holds the lease, and returns it.
@@ -84,7 +94,7 @@ func (c *Cluster) leaseAmong(names []string) (check.Lease, error) {
 func (c *Cluster) AwaitViews(within time.Duration, names ...string) time.Duration {
 	c.t.Helper()
 	if len(names) == 0 {
-		names = c.Up()
+		names = c.everyObserver()
 	}
 	return c.Await(within, func() error { return check.EqualViews(c.Views(names...)) })
 }
