@@ -165,14 +165,12 @@ func (b *bench) canRun(system string) bool {
 
 // add plans a job. Tuned Serf brings with it the idle jobs that give its speed and its traffic.
 func (b *bench) add(t trial, system string) {
-	if t.resizable && b.Size != 0 {
-		// The name follows the size, so that two trials which differed only in that are run once.
-		if stem, sized := strings.CutSuffix(t.name, fmt.Sprint("-", t.size)); sized {
-			t.name = fmt.Sprint(stem, "-", b.Size)
-		}
-		t.size = b.Size
+	if t.resizable {
+		t.size = cmp.Or(b.Size, t.size)
 	}
-	if b.find(t.name, system) != nil {
+	// Trials such as crowd-100 and crowd-150 are one and the same once they are given a size.
+	stem := func(name string) string { return strings.TrimRight(name, "0123456789") }
+	if slices.ContainsFunc(b.jobs, func(j *job) bool { return stem(j.name) == stem(t.name) && j.size == t.size && j.system == system }) {
 		return
 	}
 	b.jobs = append(b.jobs, &job{trial: t, system: system, count: cmp.Or(b.Runs, t.runsOf[system], t.runs), bench: b})

@@ -57,7 +57,7 @@ func TestTunedSerfBringsItsCalibration(t *testing.T) {
 
 func TestCrowdsOfOneSizeAreRunOnce(t *testing.T) {
 	b := planned(procnet.Namespaces, Options{Only: []string{"crowd", "starved"}, Systems: []string{muster}, Size: 40})
-	if got, want := jobNames(b), "starved/muster crowd-40/muster"; got != want {
+	if got, want := jobNames(b), "starved/muster crowd-100/muster"; got != want {
 		t.Errorf("planned %q, want %q", got, want)
 	}
 }
