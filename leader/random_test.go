@@ -200,8 +200,8 @@ func (s *sim) fault(n *node) {
 	case 8, 9, 10:
 		s.heal()
 	case 11:
-		s.logf("the disk of %v hangs", n)
-		n.diskAt = s.now + s.upTo(4*sec)
+		n.diskAt = s.now + s.upTo(longestHang)
+		s.logf("the disk of %v hangs until %v", n, n.diskAt)
 	case 12:
 		n.set(func(p *Peer) { p.Ready = !p.Ready })
 	case 13:
@@ -251,6 +251,9 @@ func (s *sim) calm() {
 		}
 	}
 }
+
+// longestHang bounds a random hang of a disk. calm cannot end one, since the save in flight is already timed.
+const longestHang = 4 * sec
 
 // canSpare reports whether a majority of today's voters outlives n's disk.
 func (s *sim) canSpare(n *node) bool {

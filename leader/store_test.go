@@ -54,6 +54,8 @@ func TestTheStoreIsLinearizableUnderRandomFaults(t *testing.T) {
 			if err := h.verdict(s); err != nil {
 				s.fatalf("%v", err)
 			}
+			// The first write is rightly refused while a voter's disk still hangs.
+			s.run(longestHang)
 			if !s.until(90*sec, s.tidy) {
 				s.require(s.quorumWiped(), "upkeep did not finish")
 				return
