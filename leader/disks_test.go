@@ -245,6 +245,33 @@ func TestNoStopIsSafeOnTheStrengthOfAVoterThatCannotSave(t *testing.T) {
 	s.await(15*sec, "all to be healthy", func() bool { return s.healthyVoters(3) })
 }
 
+// A voter gives the candidate as long to win as its own vote took to save. If that
+// save had waited for the disk to be mended, the cluster would wait as long again.
+func TestVoterCampaignsSoonAfterItsDiskIsMended(t *testing.T) {
+	s := cluster(t, 3, 3)
+	l, mended, behind := s.leader(), s.followers()[0], s.followers()[1]
+	s.split(behind)
+	s.takes(l, acquire("a"))
+	s.run(sec)
+	mended.set(func(p *Peer) { p.Ready, p.CannotSave = false, true })
+	mended.diskAt = s.now + 6*sec
+	l.restart()
+	s.await(3*sec, "it to vote", func() bool { return mended.m.node.Log.Term() > mended.stored().Log.Term })
+	l.crash()
+	s.heal()
+	s.leaderless(mended.diskAt - s.now)
+	s.await(2*sec, "the voter that was behind to lead", behind.leads)
+}
+
+func TestElectionsAllowForADiskThatIsStuckAtEverySave(t *testing.T) {
+	s := cluster(t, 1, 1)
+	n := s.nodes[0]
+	n.fsync = 3500 * ms
+	n.set(func(p *Peer) { p.CannotSave = true })
+	n.restart()
+	s.await(time.Minute, "it to lead", n.leads)
+}
+
 func TestSoleVoterThatStepsDownCampaignsAgainUnprompted(t *testing.T) {
 	s := cluster(t, 1, 1)
 	n := s.nodes[0]

@@ -106,7 +106,7 @@ func (n *Node) Saved(now time.Time) {
 	if !n.saves.InFlight() {
 		return
 	}
-	n.saves.End(now)
+	n.saves.End(now, n.cfg.Peers.Get(n.cfg.ID).Diskless())
 	n.cfg.Router.Queue(n.held.End()...)
 	n.Elector.Saved(now, n.saves.Took(), n.Log.Dirty())
 	n.Log.Saved()

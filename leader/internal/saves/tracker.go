@@ -33,8 +33,9 @@ type Tracker struct {
 	saved, writing Summary
 	inFlight       bool
 	began          time.Time
-	took           time.Duration
 	hangAfter      time.Duration
+	// lasted is the length of the last save, and took is as much of that as counts.
+	lasted, took time.Duration
 }
 
 // NewTracker starts from what was loaded. A save that lasts hangAfter counts as hung.
@@ -45,9 +46,15 @@ func NewTracker(loaded Summary, hangAfter time.Duration) Tracker {
 // Begin notes that a save has started.
 func (t *Tracker) Begin(now time.Time, s Summary) { t.writing, t.inFlight, t.began = s, true, now }
 
-// End notes that it has landed.
-func (t *Tracker) End(now time.Time) {
-	t.saved, t.inFlight, t.took = t.writing, false, min(now.Sub(t.began), t.hangAfter)
+// End notes that it has landed. faulty says that the disk was failing or stuck. The
+// save has then waited for a repair, and the next one will probably be quick. So its
+// length counts only if the save before it was as slow.
+func (t *Tracker) End(now time.Time, faulty bool) {
+	lasted := min(now.Sub(t.began), t.hangAfter)
+	if t.took = lasted; faulty {
+		t.took = min(lasted, t.lasted)
+	}
+	t.saved, t.inFlight, t.lasted = t.writing, false, lasted
 }
 
 // InFlight reports whether a save is under way.
@@ -66,7 +73,7 @@ func (t *Tracker) Promise() time.Duration { return min(t.saved.Promise, t.writin
 // Marked reports whether the mark of format 2 is on the disk. It is never taken off.
 func (t *Tracker) Marked() bool { return t.saved.Marked }
 
-// Took is how long the last save lasted. Timers that wait for saves allow for it.
+// Took is how long a save can be expected to last. Timers that wait for saves allow for it.
 func (t *Tracker) Took() time.Duration { return t.took }
 
 // HangsAt is when the save in flight will count as hung, or zero if there is none.

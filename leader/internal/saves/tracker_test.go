@@ -12,7 +12,7 @@ func TestOnlyWhatHoldsWithAndWithoutTheSaveInFlightCounts(t *testing.T) {
 	for _, step := range []struct{ next, during time.Duration }{{5 * time.Second, 2 * time.Second}, {time.Second, time.Second}} {
 		tracker.Begin(now, Summary{Promise: step.next})
 		during := tracker.Promise()
-		if tracker.End(now); during != step.during || tracker.Promise() != step.next {
+		if tracker.End(now, false); during != step.during || tracker.Promise() != step.next {
 			t.Errorf("saving %v: %v counted during the save, and %v after it", step.next, during, tracker.Promise())
 		}
 	}
