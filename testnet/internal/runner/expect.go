@@ -49,7 +49,7 @@ func (c *Cluster) nextChange(ctx context.Context, since time.Time, limit time.Du
 	case <-c.recorder.Changed():
 	case <-time.After(min(left, max(recheckSoonest, waited/10), recheckLatest)):
 	}
-	c.watchVacancy()
+	c.judgeVacancy()
 	return true
 }
 

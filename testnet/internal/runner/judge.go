@@ -2,6 +2,8 @@ package runner
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -45,35 +47,20 @@ func (c *Cluster) falseFailures() []check.Violation {
 func (c *Cluster) wait(ctx context.Context, d time.Duration) error {
 	end := time.Now().Add(d)
 	for time.Until(end) > vacancyEvery && sleep.For(ctx, vacancyEvery) == nil {
-		c.watchVacancy()
+		c.judgeVacancy()
 	}
 	return sleep.For(ctx, time.Until(end))
 }
 
-// watchVacancy is for the time between changes of conditions, in which a late
-// leader would end a vacancy before it was judged. After "muster recover" the
-// survivors are suddenly a majority, so new voters get the whole time to elect one.
-func (c *Cluster) watchVacancy() {
-	if _, waitLimit, overdue := c.vacancy(); overdue && time.Since(c.votersChanged()) >= waitLimit {
-		c.judgeVacancy()
-	}
-}
-
-// vacancy returns the newest lease and the time allowed for an election. overdue
-// is true if the lease ended longer ago than that, and this has not been reported.
-func (c *Cluster) vacancy() (last check.Lease, waitLimit time.Duration, overdue bool) {
-	last, waitLimit = c.lastLease(), electWithin
+// judgeVacancy looks back over a time without a leader. It runs before each change of
+// conditions, while the views are still those of that time. It also runs while a step
+// waits, since a leader that comes late would end the vacancy before it was judged.
+func (c *Cluster) judgeVacancy() {
+	last, waitLimit := c.lastLease(), electWithin
 	for _, m := range c.members {
 		waitLimit = max(waitLimit, electLeases*scenario.Timings(m.config).Lease)
 	}
-	return last, waitLimit, last.Member != "" && time.Since(last.Until) >= waitLimit && !last.Until.Equal(c.judgedVacancy)
-}
-
-// judgeVacancy looks back over a time without a leader. It runs before each
-// change of conditions, while the views are still those of that time.
-func (c *Cluster) judgeVacancy() {
-	last, waitLimit, overdue := c.vacancy()
-	if !overdue {
+	if last.Member == "" || time.Since(last.Until) < waitLimit || last.Until.Equal(c.judgedVacancy) {
 		return
 	}
 	v := check.Vacancy{Since: last.Until, Until: time.Now(), Timeout: waitLimit}
@@ -99,6 +86,10 @@ func (c *Cluster) judgeVacancy() {
 		}
 		if len(voters) > 0 {
 			v.Voters = append(v.Voters, append(voters, make([]string, hidden)...))
+		}
+		// A majority of today's voters may have been none a moment ago, as before "muster recover".
+		if earlier := c.votersAt(name, v.Until.Add(-waitLimit)); len(earlier) > 0 {
+			v.Voters = append(v.Voters, earlier)
 		}
 		m, own := c.members[name], view.Members[name]
 		mayLead := m.config.Priority == nil || *m.config.Priority > 0
@@ -128,15 +119,17 @@ func (c *Cluster) gotVote(name string) (at time.Time) {
 	return at
 }
 
-// votersChanged is when any member last learned that one had gained or lost its vote.
-func (c *Cluster) votersChanged() (at time.Time) {
-	type belief struct{ observer, subject string }
-	voted := map[belief]bool{}
+// votersAt names those that a member took for the voters at some time.
+func (c *Cluster) votersAt(observer string, at time.Time) []string {
+	voters := map[string]bool{}
 	for _, change := range c.recorder.Changes(c.began) {
-		b, now := belief{change.Observer, change.Member.Name}, votes(change.Member) && change.Type != api.EventForget
-		if voted[b] != now {
-			voted[b], at = now, change.At
+		switch {
+		case change.Observer != observer || change.At.After(at):
+		case votes(change.Member) && change.Type != api.EventForget:
+			voters[change.Member.Name] = true
+		default:
+			delete(voters, change.Member.Name)
 		}
 	}
-	return at
+	return slices.Sorted(maps.Keys(voters))
 }
