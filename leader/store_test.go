@@ -64,6 +64,7 @@ func TestTheStoreIsLinearizableUnderRandomFaults(t *testing.T) {
 			// A voter that was wiped, and has no spare, keeps the store from being switched on.
 			_, err := l.write(put("last", "1"))
 			s.require(err == nil || codeOf(err) == kv.NotSwitched && len(s.wiped) > 0, "the last write: %v", err)
+			s.require(err != nil || string(s.anyNode().get("last").Value) == "1", "the last read did not find the last write")
 			s.await(20*sec, "every voter to have the leader's store", func() bool {
 				return !slices.ContainsFunc(l.seated(false), func(n *node) bool { return !maps.EqualFunc(n.records(), l.records(), bytes.Equal) })
 			})
@@ -127,6 +128,18 @@ func TestAFormerLeaderGivesNoStaleAnswerWhateverItsClockDoes(t *testing.T) {
 	s.require(old.leads(), "the old leader has noticed, so this proves nothing")
 	found, err := old.read(kv.NewMirror(kv.OneKey("k")), kv.Confirmed)
 	s.require(err != nil, "it answered %v", found)
+}
+
+// Raft ends a round only when a follower answers it, and a sole voter has no followers.
+func TestReadsGoOnWhenTheVotersShrinkToOneDuringARound(t *testing.T) {
+	s := cluster(t, 3, 3)
+	l := s.leader()
+	l.mustWrite(put("k", "1"))
+	s.drop = func(_, _ *node, body []byte) bool { return raftIn(body).GetType() == pb.MsgHeartbeatResp }
+	s.ask(l, Request{Op: OpPolicy, Policy: PolicyChange{Voters: new(1)}})
+	s.require(string(l.get("k").Value) == "1", "the read that was waiting got another value")
+	s.require(len(s.voters()) == 1 && l.leads(), "the voters are %v, so this proves nothing", s.voters())
+	s.require(string(l.get("k").Value) == "1", "the next read got another value")
 }
 
 func TestAFormerHolderCannotWriteWithItsToken(t *testing.T) {

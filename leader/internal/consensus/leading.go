@@ -87,6 +87,11 @@ func (n *Node) renew(now time.Time) {
 	t.renewAt = now.Add(lease.RenewEvery(n.cfg.Lease))
 	t.Followers.Asked(t.lease.Ask(now))
 	n.Log.Renew(t.Round())
+	// Raft can leave a round unanswered for ever, as when the voters shrink to one during
+	// it, and every later read would queue behind that round. So it is asked again.
+	if t.confirmed < t.confirming {
+		n.Log.Confirm(t.confirming)
+	}
 	n.advance(now)
 }
 
