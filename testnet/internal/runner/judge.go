@@ -93,7 +93,7 @@ func (c *Cluster) judgeVacancy() {
 		}
 		m, own := c.members[name], view.Members[name]
 		mayLead := m.config.Priority == nil || *m.config.Priority > 0
-		if mayLead && !m.drained && own.Ready && time.Since(own.ReadySince) >= waitLimit && time.Since(c.gotVote(name)) >= waitLimit {
+		if mayLead && !m.drained && own.Ready && time.Since(c.becameFit(name)) >= waitLimit {
 			v.Willing = append(v.Willing, name)
 		}
 	}
@@ -104,17 +104,18 @@ func (c *Cluster) judgeVacancy() {
 
 func votes(m api.Member) bool { return m.Role == api.RoleVoter || m.Role == api.RoleLeader }
 
-// gotVote is when a member last learned that it had become a voter.
-func (c *Cluster) gotVote(name string) (at time.Time) {
-	voted := false
+// becameFit is when a member last learned that it was a voter and ready. The member's
+// own ready_since would not do, since a step may have set its clock.
+func (c *Cluster) becameFit(name string) (at time.Time) {
+	fit := false
 	for _, change := range c.recorder.Changes(c.began) {
 		if change.Observer != name || change.Member.Name != name {
 			continue
 		}
-		if !voted {
+		if !fit {
 			at = change.At
 		}
-		voted = votes(change.Member)
+		fit = votes(change.Member) && change.Member.Ready
 	}
 	return at
 }

@@ -143,6 +143,15 @@ func TestRecoveredVoterHasTheWholeTimeToLead(t *testing.T) {
 	}
 }
 
+func TestASetClockDoesNotMakeAVoterLookReadyForLong(t *testing.T) {
+	result := playInMemory(t, `members = 1
+		step = [{ step-clock = { of = "m1", back = "24h" } }, { not-ready = "m1" }, { after = "10s", ready = "m1" },
+			{ after = "1ms", heal = true }]`)
+	if len(result.Violations) > 0 {
+		t.Errorf("found %v", result.Violations)
+	}
+}
+
 // playInMemory runs a scenario that must be playable.
 func playInMemory(t *testing.T, file string) (result Result) {
 	t.Helper()
