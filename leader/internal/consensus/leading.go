@@ -113,9 +113,7 @@ func (n *Node) renewed(now time.Time, answer replica.Renewal) {
 	// Raft keeps the rounds of a new leader until its first entry is committed. On
 	// slow disks the first to be answered is then an old one, which must not bring
 	// forward the time to step down.
-	if sent.Add(length).After(t.expires) {
-		t.expires = sent.Add(length)
-	}
+	t.expireNoSooner(sent.Add(length))
 	if !wasHeld {
 		// Nobody can renew a lock during a handover. If a new leader passed the role
 		// on at once, and the next did too, holders would lose their locks. So it

@@ -30,8 +30,11 @@ func (n *Node) downloadFirst(now time.Time, from uint64, msg *pb.Message) bool {
 	return records > 0
 }
 
+// chunkGap is the shortest wait before a chunk is asked for again.
+func (n *Node) chunkGap() time.Duration { return n.cfg.Lease / 2 }
+
 func (n *Node) requestChunk(now time.Time) {
-	if r := n.download.Request(now, n.cfg.Lease/2); r != nil {
+	if r := n.download.Request(now, n.chunkGap()); r != nil {
 		n.cfg.Router.Send(n.download.Snapshot.GetFrom(), &wire.Envelope{Body: &wire.Envelope_ChunkRequest{ChunkRequest: r}})
 	}
 }
@@ -56,16 +59,23 @@ func (n *Node) offerSnapshot(now time.Time, msg *pb.Message) {
 	}
 }
 
-// ReceiveChunkRequest answers a seat that is fetching a snapshot from this leader.
+// ReceiveChunkRequest answers a member that is fetching a snapshot from this leader. It
+// is a seat, or a voter that has lost its seat in a change that is still half done.
 func (n *Node) ReceiveChunkRequest(now time.Time, from uint64, r *wire.ChunkRequest) {
-	t := n.Term
-	if t == nil || t.Followers.Get(from) == nil {
+	t, votes := n.Term, n.Log.IsVoter(from)
+	if t == nil || t.Followers.Get(from) == nil && !votes {
 		return
 	}
 	index, store := n.Log.FrozenStore()
 	chunk := t.uploads.Chunk(now, from, r, index, store)
 	if len(chunk.Records) > 0 {
 		t.Followers.Downloading(now, from)
+		// The first lease needs a majority to store an entry, and this voter may be part of the
+		// only one. If the leader stepped down meanwhile, the download would start again in each
+		// new term, and never end. So it waits for as long as the next request may take to come.
+		if wait := transfer.MaxGaps*n.chunkGap() + t.Followers.StoreTimeout(); votes && t.LeaseEnd().IsZero() {
+			t.expireNoSooner(now.Add(wait))
+		}
 	}
 	n.cfg.Router.Send(from, &wire.Envelope{Body: &wire.Envelope_Chunk{Chunk: chunk}})
 }

@@ -68,6 +68,13 @@ func (t *Term) Decided() uint64 { return t.decided }
 // Changes rises with each decision, and each change in a seat's health.
 func (t *Term) Changes() int { return t.decisions + t.Followers.Changes() }
 
+// expireNoSooner puts off the time to step down. It leaves the lease alone.
+func (t *Term) expireNoSooner(than time.Time) {
+	if than.After(t.expires) {
+		t.expires = than
+	}
+}
+
 // applied follows a change to the replicated state, and reports whether the
 // record must be written again.
 func (t *Term) applied(now time.Time, commit uint64, author *record.Author) bool {

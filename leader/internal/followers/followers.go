@@ -6,6 +6,7 @@ package followers
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/leader/internal/peers"
@@ -45,7 +46,6 @@ type Follower struct {
 
 	// currentSince to currentAt is its present spell of keeping up.
 	currentSince, currentAt time.Time
-	snapshotAt              time.Time
 	cannotSave              bool
 	firstBoot               uint64
 }
@@ -84,6 +84,9 @@ type Sources struct {
 type Tracker struct {
 	src  Sources
 	byID map[uint64]*Follower
+	// snapshotAt is when each member was last sent part of a snapshot. It is not kept with the
+	// seats, since a voter that is being replaced has none, yet raft may still need its answer.
+	snapshotAt map[uint64]time.Time
 	// floor is the commit index one renewal ago. A log that has it is current.
 	floor, commit uint64
 	round         uint64
@@ -93,7 +96,7 @@ type Tracker struct {
 
 // New starts to watch the present seats.
 func New(now time.Time, src Sources) *Tracker {
-	t := &Tracker{src: src, byID: map[uint64]*Follower{}, floor: src.Log.Commit(), commit: src.Log.Commit()}
+	t := &Tracker{src: src, byID: map[uint64]*Follower{}, snapshotAt: map[uint64]time.Time{}, floor: src.Log.Commit(), commit: src.Log.Commit()}
 	t.TrackSeats(now)
 	return t
 }
@@ -173,17 +176,17 @@ func (t *Tracker) DrainAsked(now time.Time, id uint64) {
 }
 
 // SnapshotSent starts the wait for a member to take a snapshot.
-func (t *Tracker) SnapshotSent(now time.Time, id uint64) {
-	if f := t.byID[id]; f != nil {
-		f.snapshotAt = now
-	}
-}
+func (t *Tracker) SnapshotSent(now time.Time, id uint64) { t.snapshotAt[id] = now }
 
 // Downloading notes that a member has asked for more of a snapshot. A large one can
 // take longer than a learner is given to catch up, and is not lost for that.
 func (t *Tracker) Downloading(now time.Time, id uint64) {
-	if f := t.byID[id]; f != nil && !f.snapshotAt.IsZero() {
-		f.snapshotAt, f.ProvenAt = now, now
+	if _, sent := t.snapshotAt[id]; !sent {
+		return
+	}
+	t.snapshotAt[id] = now
+	if f := t.byID[id]; f != nil {
+		f.ProvenAt = now
 	}
 }
 
@@ -230,11 +233,13 @@ func (t *Tracker) TimeDisks(now time.Time) {
 func (t *Tracker) Review(now time.Time) (lostSnapshot []uint64) {
 	t.floor, t.commit = t.commit, t.src.Log.Commit()
 	t.Assess(now)
-	for _, s := range t.src.Log.State().Seats {
-		if f := t.byID[s.Id]; !f.snapshotAt.IsZero() && now.Sub(f.snapshotAt) >= t.src.Lease {
-			f.snapshotAt, lostSnapshot = time.Time{}, append(lostSnapshot, s.Id)
+	for id, at := range t.snapshotAt {
+		if now.Sub(at) >= t.src.Lease {
+			delete(t.snapshotAt, id)
+			lostSnapshot = append(lostSnapshot, id)
 		}
 	}
+	slices.Sort(lostSnapshot)
 	return lostSnapshot
 }
 

@@ -17,6 +17,9 @@ import (
 // chunkBytes is the size at which a chunk is full.
 const chunkBytes = 256 << 10
 
+// MaxGaps bounds the wait before a request is repeated; see Download.Request.
+const MaxGaps = 6
+
 // Uploads is the leader's side. The log moves on while a member fetches a snapshot,
 // so the leader keeps that one for it. Its zero value keeps none.
 type Uploads struct{ byMember map[uint64]*upload }
@@ -102,9 +105,9 @@ func (d *Download) Stalled(now time.Time, limit time.Duration) bool {
 //
 // On a slow link a repeat brings a second copy of the chunk, and the next chunk waits behind
 // it. With a fixed wait, that one would then be asked for more often still. So the wait
-// follows the time that chunks take, from one gap up to six.
+// follows the time that chunks take, from one gap up to MaxGaps.
 func (d *Download) Request(now time.Time, gap time.Duration) *wire.ChunkRequest {
-	if d.Snapshot == nil || !d.askedAt.IsZero() && now.Sub(d.askedAt) < min(max(gap, d.repeatAfter), 6*gap) {
+	if d.Snapshot == nil || !d.askedAt.IsZero() && now.Sub(d.askedAt) < min(max(gap, d.repeatAfter), MaxGaps*gap) {
 		return nil
 	}
 	d.askedAt, d.repeatAfter = now, max(d.repeatAfter, 2*now.Sub(d.movedAt))
