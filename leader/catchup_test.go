@@ -4,39 +4,57 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
-
-	"github.com/muster/muster/leader/internal/wire"
 )
 
 // These tests have a majority that is one only if a voter first takes a snapshot.
 
-func TestANewLeaderWaitsForTheVoterThatIsFetchingTheStore(t *testing.T) {
-	s := cluster(t, 3, 3)
-	l, lost, behind := s.leader(), s.followers()[0], s.followers()[1]
-	l.mustWrite(put("k", "0"))
+// farBehind returns a cluster with no leader. One voter has missed a large store, and
+// is about to start. Another is down, so the old leader needs the one that is behind.
+func farBehind(t *testing.T) (s *sim, old, behind, down *node) {
+	s = cluster(t, 3, 3)
+	old, behind, down = s.leader(), s.followers()[0], s.followers()[1]
+	old.mustWrite(put("k", "0"))
 	behind.crash()
-	for i := range 400 {
-		l.mustWrite(put(fmt.Sprint("k", i), strings.Repeat("x", 32<<10)))
+	for i := range 200 {
+		old.mustWrite(put(fmt.Sprint("k", i), strings.Repeat("x", 32<<10)))
 	}
-	lost.crash()
+	down.crash()
 	s.run(3 * sec)
+	return s, old, behind, down
+}
 
-	// The download takes several leases, and every tenth chunk must be asked for again.
-	s.latency = 25 * ms
-	chunks := 0
-	s.drop = func(_, _ *node, body []byte) bool {
-		_, isChunk := envelopeIn(body).GetBody().(*wire.Envelope_Chunk)
-		if isChunk {
+func TestANewLeaderWaitsForTheVoterThatIsFetchingTheStore(t *testing.T) {
+	for _, votersLease := range []time.Duration{defaultLease, 10 * sec} {
+		s, old, behind, _ := farBehind(t)
+		// The download takes several leases, and every tenth chunk must be asked for again.
+		s.latency, behind.lease = 25*ms, votersLease
+		chunks := 0
+		s.drop = func(_, _ *node, body []byte) bool {
+			if envelopeIn(body).GetChunk() == nil {
+				return false
+			}
 			chunks++
+			return chunks%10 == 0
 		}
-		return isChunk && chunks%10 == 0
+		behind.start()
+		s.await(10*sec, "a leader", func() bool { return s.leader() != nil })
+		s.require(chunks > 10, "only %d chunks were sent, so this proves nothing", chunks)
+		old.mustWrite(put("k", "1"))
 	}
+}
+
+// A leader that can send but not receive keeps the others from voting until it steps down.
+func TestTheWaitForADownloadEndsWithTheFirstLease(t *testing.T) {
+	s, old, behind, down := farBehind(t)
 	behind.start()
-	s.await(15*sec, "a leader", func() bool { return s.leader() != nil })
-	s.require(chunks > 20, "only %d chunks were sent, so this proves nothing", chunks)
-	l.mustWrite(put("k", "1"))
+	s.await(10*sec, "a leader", old.leads)
+	down.start()
+	s.run(300 * ms)
+	s.cuts[[2]*node{behind, old}], s.cuts[[2]*node{down, old}] = true, true
+	s.await(2*sec, "another leader", func() bool { return behind.leads() || down.leads() })
 }
 
 // halfReplaced returns a cluster in the middle of replacing a voter that is down and far

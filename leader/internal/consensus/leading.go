@@ -52,7 +52,7 @@ func (n *Node) StepDown(now time.Time) {
 func (n *Node) KeepLease(now time.Time) {
 	switch t := n.Term; {
 	case t == nil:
-	case !now.Before(t.expires) || n.saves.Hung(now):
+	case !now.Before(t.stepDownAt()) || n.saves.Hung(now):
 		n.StepDown(now)
 	case !now.Before(t.renewAt):
 		for _, id := range t.Followers.Review(now) {
@@ -113,7 +113,12 @@ func (n *Node) renewed(now time.Time, answer replica.Renewal) {
 	// Raft keeps the rounds of a new leader until its first entry is committed. On
 	// slow disks the first to be answered is then an old one, which must not bring
 	// forward the time to step down.
-	t.expireNoSooner(sent.Add(length))
+	if sent.Add(length).After(t.expires) {
+		t.expires = sent.Add(length)
+	}
+	if t.HoldsLease(now) {
+		t.downloadUntil = time.Time{}
+	}
 	if !wasHeld {
 		// Nobody can renew a lock during a handover. If a new leader passed the role
 		// on at once, and the next did too, holders would lose their locks. So it

@@ -178,7 +178,7 @@ func (n *Node) Deadline(now time.Time) time.Time {
 	}
 	if t := n.Term; t != nil {
 		// All else that a leader times is checked at each renewal.
-		return alarm.Next(now, at, t.renewAt, t.expires)
+		return alarm.Next(now, at, t.renewAt, t.stepDownAt())
 	}
 	return alarm.Next(now, at, n.Elector.Deadline(now, n.Log.IsVoter(n.cfg.ID)))
 }

@@ -30,11 +30,12 @@ func (n *Node) downloadFirst(now time.Time, from uint64, msg *pb.Message) bool {
 	return records > 0
 }
 
-// chunkGap is the shortest wait before a chunk is asked for again.
-func (n *Node) chunkGap() time.Duration { return n.cfg.Lease / 2 }
+// chunkGap is the shortest wait before a chunk is asked for again. It follows the
+// leader's lease, so that both sides agree on how long a request may take to come.
+func chunkGap(leadersLease time.Duration) time.Duration { return leadersLease / 2 }
 
 func (n *Node) requestChunk(now time.Time) {
-	if r := n.download.Request(now, n.chunkGap()); r != nil {
+	if r := n.download.Request(now, chunkGap(n.Elector.Leader().Lease)); r != nil {
 		n.cfg.Router.Send(n.download.Snapshot.GetFrom(), &wire.Envelope{Body: &wire.Envelope_ChunkRequest{ChunkRequest: r}})
 	}
 }
@@ -73,8 +74,8 @@ func (n *Node) ReceiveChunkRequest(now time.Time, from uint64, r *wire.ChunkRequ
 		// The first lease needs a majority to store an entry, and this voter may be part of the
 		// only one. If the leader stepped down meanwhile, the download would start again in each
 		// new term, and never end. So it waits for as long as the next request may take to come.
-		if wait := transfer.MaxGaps*n.chunkGap() + t.Followers.StoreTimeout(); votes && t.LeaseEnd().IsZero() {
-			t.expireNoSooner(now.Add(wait))
+		if votes && t.LeaseEnd().IsZero() {
+			t.downloadUntil = now.Add(transfer.MaxGaps*chunkGap(n.cfg.Lease) + t.Followers.StoreTimeout())
 		}
 	}
 	n.cfg.Router.Send(from, &wire.Envelope{Body: &wire.Envelope_Chunk{Chunk: chunk}})

@@ -28,6 +28,8 @@ type Term struct {
 	gains int
 	// expires is when to step down for want of a renewal.
 	renewAt, expires time.Time
+	// downloadUntil puts that off while a voter fetches the store, but only until the first lease.
+	downloadUntil time.Time
 
 	// pending is the log index of a decision on its way, and step describes it.
 	// A decision is a change to the seats, the policy, a drain or a departure.
@@ -68,11 +70,11 @@ func (t *Term) Decided() uint64 { return t.decided }
 // Changes rises with each decision, and each change in a seat's health.
 func (t *Term) Changes() int { return t.decisions + t.Followers.Changes() }
 
-// expireNoSooner puts off the time to step down. It leaves the lease alone.
-func (t *Term) expireNoSooner(than time.Time) {
-	if than.After(t.expires) {
-		t.expires = than
+func (t *Term) stepDownAt() time.Time {
+	if t.downloadUntil.After(t.expires) {
+		return t.downloadUntil
 	}
+	return t.expires
 }
 
 // applied follows a change to the replicated state, and reports whether the

@@ -23,7 +23,8 @@ type Leader struct {
 	Term, Round uint64
 	// Floor is the index that a current log has reached.
 	Floor uint64
-	// Until is when this member stops believing in it, unless it hears more.
+	// Lease is the length of its lease. Until is when this member stops believing in it, unless it hears more.
+	Lease time.Duration
 	Until time.Time
 	// Successor is whom it is handing over to, and Why the reason.
 	Successor uint64
@@ -87,7 +88,7 @@ func (e *Elector) HearLeader(now time.Time, term uint64, env *wire.Raft) {
 	if term != l.Term {
 		*l = Leader{Term: term}
 	}
-	l.Until = now.Add(length)
+	l.Lease, l.Until = length, now.Add(length)
 	if env.Round >= l.Round {
 		l.Round, l.Floor, l.Successor, l.Why = env.Round, env.Floor, env.Successor, env.Why
 	}
