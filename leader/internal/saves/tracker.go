@@ -9,6 +9,9 @@ import "time"
 // member then falls silent until it ends, so that others take its place.
 const HangAfter = 5 * time.Second
 
+// slowSave is three syncs of 500 ms, the slowest disk that elections are meant to allow for at once.
+const slowSave = 1500 * time.Millisecond
+
 // Identity is the part of a member's state that everything it says rests on.
 //
 // Suppose that a proposer announced a new cluster and crashed before saving it.
@@ -46,15 +49,17 @@ func NewTracker(loaded Summary, hangAfter time.Duration) Tracker {
 // Begin notes that a save has started.
 func (t *Tracker) Begin(now time.Time, s Summary) { t.writing, t.inFlight, t.began = s, true, now }
 
-// End notes that it has landed. faulty says that the disk was failing or stuck. The
-// save has then waited for a repair, and the next one will probably be quick. So its
-// length counts only if the save before it was as slow.
+// End notes that it has landed. faulty says that the disk was failing or stuck.
+//
+// One long save may only have waited for the disk to be mended, or for a frozen process
+// to be resumed, and the next will then be quick. So it counts in full only if the save
+// before it was as slow. Otherwise it counts up to slowSave, or not at all on a faulty disk.
 func (t *Tracker) End(now time.Time, faulty bool) {
-	lasted := min(now.Sub(t.began), t.hangAfter)
-	if t.took = lasted; faulty {
-		t.took = min(lasted, t.lasted)
+	lasted, credible := min(now.Sub(t.began), t.hangAfter), t.lasted
+	if !faulty {
+		credible = max(credible, slowSave)
 	}
-	t.saved, t.inFlight, t.lasted = t.writing, false, lasted
+	t.saved, t.inFlight, t.lasted, t.took = t.writing, false, lasted, min(lasted, credible)
 }
 
 // InFlight reports whether a save is under way.

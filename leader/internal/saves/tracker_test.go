@@ -28,3 +28,23 @@ func TestItemWaitsForTheSaveThatHasItsChange(t *testing.T) {
 		t.Errorf("released %q, and then %q", first, second)
 	}
 }
+
+func TestOneLongSaveSaysLittleAboutTheNext(t *testing.T) {
+	const quick, long = time.Millisecond, 4 * time.Second
+	tracker, now := NewTracker(Summary{}, HangAfter), time.Unix(0, 0)
+	for i, save := range []struct {
+		lasts  time.Duration
+		faulty bool
+		counts time.Duration
+	}{
+		{quick, false, quick}, {time.Second, false, time.Second},
+		{quick, false, quick}, {long, false, slowSave}, {long, false, long},
+		{quick, false, quick}, {long, true, quick}, {long, true, long},
+	} {
+		tracker.Begin(now, Summary{})
+		now = now.Add(save.lasts)
+		if tracker.End(now, save.faulty); tracker.Took() != save.counts {
+			t.Errorf("save %d counts as %v, want %v", i+1, tracker.Took(), save.counts)
+		}
+	}
+}
