@@ -134,6 +134,10 @@ func TestTheShortestTTLOutlastsAFailover(t *testing.T) {
 	for _, profile := range []string{"fast", "lan", "wan"} {
 		t.Run(profile, func(t *testing.T) {
 			run(t, profile, 6, func(t *testing.T, c *sim.Cluster) {
+				// Lost packets can cost an election any number of rounds, so under loss no TTL always suffices.
+				if profile == "wan" {
+					spreadOut(c, 0)
+				}
 				ttl := time.Duration(c.Status("m6").Timings.MinTTLMS) * time.Millisecond
 				slack := hold(t, c, "m6", ttl)
 				for range *failovers {
