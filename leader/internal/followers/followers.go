@@ -76,7 +76,7 @@ type Sources struct {
 	FirstBoot uint64
 	// RelayedBy returns the relay that a member is reached through, or zero.
 	RelayedBy func(now time.Time, id uint64) uint64
-	// SaveTakes is how long the leader's own last save took.
+	// SaveTakes is how long a save of the leader's own can be expected to take.
 	SaveTakes func() time.Duration
 }
 
